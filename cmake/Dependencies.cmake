@@ -1,0 +1,22 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+find_package(Protobuf REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(GIF REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(HWY REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+find_library(RUNNEL_FARMHASH farmhash REQUIRED)
+find_library(RUNNEL_LEVELDB leveldb REQUIRED)
+find_library(RUNNEL_SNAPPY snappy REQUIRED)
+
+# Some .pc files name a C++ standard of their own.
+set_property(TARGET PkgConfig::RE2 PROPERTY INTERFACE_COMPILE_OPTIONS "")
+
+set(RUNNEL_TABLE_LIBRARIES ${RUNNEL_LEVELDB} ${RUNNEL_SNAPPY})
+set(RUNNEL_OP_LIBRARIES PkgConfig::RE2 PkgConfig::UTF8PROC ${RUNNEL_FARMHASH} JPEG::JPEG PNG::PNG GIF::GIF ZLIB::ZLIB)

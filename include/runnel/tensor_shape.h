@@ -1,0 +1,143 @@
+#ifndef RUNNEL_TENSOR_SHAPE_H_
+#define RUNNEL_TENSOR_SHAPE_H_
+
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <string>
+
+#include "runnel/dims.h"
+#include "runnel/export.h"
+#include "runnel/span.h"
+#include "runnel/status.h"
+
+namespace runnel {
+
+class TensorShape;
+class TensorShapeProto;
+
+struct TensorShapeDim {
+  int64_t size;
+};
+
+// A shape whose rank or dimensions may be unknown (-1). Anything that would make it impossible (a dimension below -1,
+// over 254 dimensions, a count beyond int64, an axis out of range) throws an INVALID_ARGUMENT StatusError.
+class RUNNEL_API PartialTensorShape {
+ public:
+  struct Iterator {
+    const int64_t* at;
+    TensorShapeDim operator*() const { return {*at}; }
+    Iterator& operator++() {
+      ++at;
+      return *this;
+    }
+    bool operator==(const Iterator& other) const { return at == other.at; }
+    bool operator!=(const Iterator& other) const { return at != other.at; }
+  };
+
+  // Of unknown rank, which is also what `PartialTensorShape{}` means; `PartialTensorShape({})` is a scalar.
+  PartialTensorShape() = default;
+  PartialTensorShape(std::initializer_list<int64_t> dims)
+      : PartialTensorShape(Span<const int64_t>(dims.begin(), dims.size())) {}
+  explicit PartialTensorShape(Span<const int64_t> dims);
+  PartialTensorShape(const Dims& dims) : PartialTensorShape(Span<const int64_t>(dims)) {}
+  PartialTensorShape(const TensorShapeProto& proto);
+  static PartialTensorShape OfRank(int64_t rank);
+  static constexpr int MaxDimensions() { return 254; }
+
+  bool unknown_rank() const { return !has_rank_; }
+  bool IsFullyDefined() const { return count_ >= 0; }
+  // The rank, or -1.
+  int dims() const { return has_rank_ ? static_cast<int>(dims_.size()) : -1; }
+  int rank() const { return dims(); }
+  // The number of elements, or -1 unless fully defined.
+  int64_t num_elements() const { return count_; }
+  // Negative axes count from the end. Every dimension of a shape of unknown rank is -1.
+  int64_t operator[](int64_t axis) const {
+    return static_cast<uint64_t>(axis) < dims_.size() ? dims_[static_cast<size_t>(axis)] : UnusualDim(axis);
+  }
+  int64_t dim_size(int axis) const { return (*this)[axis]; }
+  const Dims& dim_sizes() const { return dims_; }
+  Iterator begin() const { return {dims_.begin()}; }
+  Iterator end() const { return {dims_.end()}; }
+
+  // Edits leave a shape of unknown rank as it is.
+  void AddDim(int64_t size) { InsertDim(static_cast<int>(dims_.size()), size); }
+  void InsertDim(int axis, int64_t size);
+  void set_dim(int axis, int64_t size);
+  void RemoveDim(int axis);
+  void RemoveDimRange(int begin, int end);
+  void RemoveLastDims(int count) { RemoveDimRange(dims() - count, dims()); }
+  void AppendShape(const PartialTensorShape& tail);
+  Status AddDimWithStatus(int64_t size);
+  void Clear();
+
+  // Dimensions [begin, end); negative bounds count from the end, and `end` is clamped to the rank.
+  PartialTensorShape Sub(int begin, int end = MaxDimensions()) const;
+  PartialTensorShape Concatenate(const PartialTensorShape& tail) const;
+  PartialTensorShape Concatenate(int64_t size) const;
+  bool IsCompatibleWith(const PartialTensorShape& other) const;
+  bool IsIdenticalTo(const PartialTensorShape& other) const {
+    return has_rank_ == other.has_rank_ && dims_ == other.dims_;
+  }
+  Status MergeWith(const PartialTensorShape& other, PartialTensorShape* result) const;
+  bool AsTensorShape(TensorShape* shape) const;
+  void AsProto(TensorShapeProto* proto) const;
+  TensorShapeProto AsProto() const;
+  // "[2,?]", or "<unknown>".
+  std::string DebugString() const;
+
+  friend bool operator==(const PartialTensorShape& a, const PartialTensorShape& b) { return a.IsIdenticalTo(b); }
+  friend bool operator!=(const PartialTensorShape& a, const PartialTensorShape& b) { return !a.IsIdenticalTo(b); }
+
+ protected:
+  // Makes this shape refuse unknown dimensions from now on.
+  void MustBeFull();
+  void BecomeFullScalar() {
+    has_rank_ = true;
+    count_ = 1;
+    full_only_.set = true;
+  }
+
+ private:
+  // Belongs to the object, not to its value, so copies and assignments leave it alone.
+  struct FullOnly {
+    FullOnly() = default;
+    FullOnly(const FullOnly& /*other*/) {}
+    FullOnly& operator=(const FullOnly& /*other*/) { return *this; }
+    bool set = false;
+  };
+  int64_t UnusualDim(int64_t axis) const;
+  void SetDims(const Dims& dims);
+
+  Dims dims_;
+  int64_t count_ = -1;
+  bool has_rank_ = false;
+  FullOnly full_only_;
+};
+
+// A fully defined shape; a scalar by default.
+class RUNNEL_API TensorShape : public PartialTensorShape {
+ public:
+  TensorShape() { BecomeFullScalar(); }
+  TensorShape(std::initializer_list<int64_t> dims) : PartialTensorShape(dims) { MustBeFull(); }
+  explicit TensorShape(Span<const int64_t> dims) : PartialTensorShape(dims) { MustBeFull(); }
+  TensorShape(const Dims& dims) : PartialTensorShape(dims) { MustBeFull(); }
+  TensorShape(const TensorShapeProto& proto) : PartialTensorShape(proto) { MustBeFull(); }
+  TensorShape(const TensorShape& other) : TensorShape() { *this = other; }
+  TensorShape& operator=(const TensorShape& other) = default;
+  // Throws unless `shape` is fully defined.
+  static TensorShape From(const PartialTensorShape& shape);
+  static Status BuildTensorShape(Span<const int64_t> dims, TensorShape* shape);
+  static Status BuildTensorShape(const TensorShapeProto& proto, TensorShape* shape);
+  static bool IsValid(const TensorShapeProto& proto);
+
+  bool IsSameSize(const TensorShape& other) const { return dim_sizes() == other.dim_sizes(); }
+  TensorShape Sub(int begin, int end = MaxDimensions()) const { return From(PartialTensorShape::Sub(begin, end)); }
+};
+
+RUNNEL_API std::ostream& operator<<(std::ostream& out, const PartialTensorShape& shape);
+
+}  // namespace runnel
+
+#endif  // RUNNEL_TENSOR_SHAPE_H_

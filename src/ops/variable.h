@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "base/function_ref.h"
+#include "base/objects.h"
+#include "runnel/tensor.h"
+
+namespace runnel {
+
+// A resource variable or a reference variable. Plans treat one that they do not write as a constant, so every change
+// goes through this class, which counts them. Safe from many threads.
+class Variable final : public Resource {
+ public:
+  // A reference variable is updated in place, as in TensorFlow, so earlier reads see later writes. A resource
+  // variable copies its elements first if a read still holds them.
+  enum class Kind : uint8_t { kResource, kReference };
+  struct Snapshot {
+    Tensor value;
+    uint64_t version;
+  };
+
+  Variable(Kind kind, DataType dtype) : kind_(kind), dtype_(dtype) {}
+
+  Kind kind() const { return kind_; }
+  // As declared.
+  DataType dtype() const { return dtype_; }
+  bool is_initialized() const { return Peek().has_value(); }
+
+  // Shares the elements. FAILED_PRECONDITION if there is no value.
+  Tensor Read() const;
+  std::optional<Snapshot> Peek() const;
+  // Replaces the value, whatever its shape.
+  void Assign(Tensor value);
+  // Lets `change` overwrite the elements under the variable's lock; it must not touch this variable otherwise.
+  // FAILED_PRECONDITION if there is no value.
+  void Update(FunctionRef<void(Tensor&)> change);
+  // The same for several variables, which are locked in a fixed order and may repeat.
+  static void UpdateAll(Span<Variable* const> variables, FunctionRef<void(Span<Tensor* const>)> change);
+  bool Destroy() override;
+
+  // Grows with every change; the second only when the shape changes, or the value comes or goes.
+  uint64_t version() const { return version_.load(std::memory_order_acquire); }
+  uint64_t shape_version() const { return shape_version_.load(std::memory_order_acquire); }
+
+ private:
+  void RequireValue() const;
+  void MakeWritable();
+  void CountChange();
+
+  const Kind kind_;
+  const DataType dtype_;
+  mutable std::mutex mutex_;
+  std::optional<Tensor> value_;
+  std::atomic<uint64_t> version_{0};
+  std::atomic<uint64_t> shape_version_{0};
+};
+
+// The variable of a resource or reference input.
+inline Variable& VariableOf(const Tensor& handle) { return ResourceOf<Variable>(handle, "variable"); }
+
+}  // namespace runnel

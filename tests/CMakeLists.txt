@@ -1,0 +1,23 @@
+# Each folder that holds a *_test.cc becomes one program, FOLDER_test, of all its .cc files. The programs link the
+# library's objects, so that they can also reach the kernels and the op records.
+find_package(GTest REQUIRED)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(runnel_testing OBJECT ${support})
+target_include_directories(runnel_testing PUBLIC . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(runnel_testing PUBLIC runnel_proto GTest::gtest_main)
+# Tests spend their time in the library, and compile several times sooner like this.
+target_compile_options(runnel_testing PUBLIC -O0)
+
+add_custom_target(tests)
+file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+list(TRANSFORM test_files REPLACE "/.*" "")
+list(REMOVE_DUPLICATES test_files)
+foreach(folder ${test_files})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${folder}_test EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(${folder}_test PRIVATE runnel_testing ${RUNNEL_LAYERS})
+  add_dependencies(tests ${folder}_test)
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
+set_target_properties(runnel_testing PROPERTIES EXCLUDE_FROM_ALL ON)
