@@ -3,10 +3,17 @@ file(GLOB protos CONFIGURE_DEPENDS proto/runnel/proto/*.proto)
 set(proto_out ${RUNNEL_GENERATED}/include)
 file(MAKE_DIRECTORY ${proto_out})
 set(proto_files "")
+set(proto_unit "")
 foreach(proto ${protos})
   get_filename_component(stem ${proto} NAME_WE)
   list(APPEND proto_files ${proto_out}/runnel/proto/${stem}.pb.h ${proto_out}/runnel/proto/${stem}.pb.cc)
+  # Protobuf's headers cost more than most generated files, so all are one unit, with their private names kept apart.
+  foreach(name schemas file_default_instances)
+    string(APPEND proto_unit "#undef ${name}\n#define ${name} ${name}_${stem}\n")
+  endforeach()
+  string(APPEND proto_unit "#include \"runnel/proto/${stem}.pb.cc\"\n")
 endforeach()
+file(CONFIGURE OUTPUT ${RUNNEL_GENERATED}/protos.cc CONTENT "${proto_unit}")
 
 add_custom_command(
   OUTPUT ${proto_files}
@@ -15,7 +22,8 @@ add_custom_command(
   DEPENDS ${protos} ${PROJECT_SOURCE_DIR}/cmake/AdaptProtoHeaders.cmake
   COMMENT "Generating protocol buffer code")
 
-add_library(runnel_proto OBJECT ${proto_files})
+set_source_files_properties(${proto_files} PROPERTIES HEADER_FILE_ONLY ON)
+add_library(runnel_proto OBJECT ${RUNNEL_GENERATED}/protos.cc ${proto_files})
 target_include_directories(runnel_proto SYSTEM PUBLIC ${proto_out})
 target_include_directories(runnel_proto PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(runnel_proto PRIVATE -w -Os)
