@@ -1,0 +1,78 @@
+#include "simd/elementwise.h"
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/elementwise.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace runnel::simd::HWY_NAMESPACE {
+namespace {
+
+#define RUNNEL_DEFINE(name, cycles, expression) \
+  HWY_INLINE Floats Apply##name(Floats x, [[maybe_unused]] Floats y) { return expression; }
+RUNNEL_UNARY_FUNCTIONS(RUNNEL_DEFINE)
+RUNNEL_BINARY_FUNCTIONS(RUNNEL_DEFINE)
+#undef RUNNEL_DEFINE
+
+template <Floats (*kApply)(Floats, Floats)>
+void UnaryLoop(const void* a, const void* /*b*/, void* out, int64_t count) {
+  ForEachVector(count, [=](int64_t i, auto vector) RUNNEL_INLINE {
+    const Floats x = vector.Load(static_cast<const float*>(a) + i);
+    vector.Store(kApply(x, x), static_cast<float*>(out) + i);
+  });
+}
+
+template <Floats (*kApply)(Floats, Floats), Repeat kRepeat>
+void BinaryLoop(const void* a, const void* b, void* out, int64_t count) {
+  if (count == 0) return;
+  const auto* xs = static_cast<const float*>(a);
+  const auto* ys = static_cast<const float*>(b);
+  const Floats repeated = Splat(kRepeat == Repeat::kFirst ? *xs : *ys);
+  ForEachVector(count, [&](int64_t i, auto vector) RUNNEL_INLINE {
+    const Floats x = kRepeat == Repeat::kFirst ? repeated : vector.Load(xs + i);
+    const Floats y = kRepeat == Repeat::kSecond ? repeated : vector.Load(ys + i);
+    vector.Store(kApply(x, y), static_cast<float*>(out) + i);
+  });
+}
+
+#define RUNNEL_LIST(name, cycles, expression) UnaryLoop<Apply##name>,
+constexpr ElementLoop kUnaryLoops[] = {nullptr, RUNNEL_UNARY_FUNCTIONS(RUNNEL_LIST)};
+#undef RUNNEL_LIST
+
+#define RUNNEL_LIST(name, cycles, expression)                                          \
+  {BinaryLoop<Apply##name, Repeat::kNeither>, BinaryLoop<Apply##name, Repeat::kFirst>, \
+   BinaryLoop<Apply##name, Repeat::kSecond>},
+constexpr ElementLoop kBinaryLoops[][3] = {{}, RUNNEL_BINARY_FUNCTIONS(RUNNEL_LIST)};
+#undef RUNNEL_LIST
+
+}  // namespace
+}  // namespace runnel::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace runnel::simd {
+
+ElementLoop LoopOf(Unary function) { return (*RUNNEL_DISPATCH(kUnaryLoops))[static_cast<int>(function)]; }
+
+ElementLoop LoopOf(Binary function, Repeat repeat) {
+  return (*RUNNEL_DISPATCH(kBinaryLoops))[static_cast<int>(function)][static_cast<int>(repeat)];
+}
+
+#define RUNNEL_LIST(name, cycles, expression) cycles,
+int CyclesOf(Unary function) {
+  static constexpr uint8_t kCycles[] = {0, RUNNEL_UNARY_FUNCTIONS(RUNNEL_LIST)};
+  return kCycles[static_cast<int>(function)];
+}
+
+int CyclesOf(Binary function) {
+  static constexpr uint8_t kCycles[] = {0, RUNNEL_BINARY_FUNCTIONS(RUNNEL_LIST)};
+  return kCycles[static_cast<int>(function)];
+}
+#undef RUNNEL_LIST
+
+}  // namespace runnel::simd
+#endif
