@@ -1,0 +1,36 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace runnel {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+// The kernel may promise more than it has, and then kills the process that touches it.
+bool ExceedsMachine(size_t bytes) {
+  struct sysinfo machine = {};
+  return sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap;
+}
+
+}  // namespace
+
+void* AllocateBytes(size_t bytes) {
+  const bool large = bytes >= kHugePage;
+  void* block = bytes >= 128 * kHugePage && ExceedsMachine(bytes) ? nullptr : std::malloc(bytes);
+  if (block == nullptr) Fail(StatusCode::kResourceExhausted, "cannot allocate {} bytes", bytes);
+  if (large) {
+    const size_t skip = -reinterpret_cast<uintptr_t>(block) % kHugePage;
+    const size_t length = (bytes - skip) / kHugePage * kHugePage;
+    if (length > 0) madvise(static_cast<char*>(block) + skip, length, MADV_HUGEPAGE);
+  }
+  return block;
+}
+
+}  // namespace runnel

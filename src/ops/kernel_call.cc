@@ -1,0 +1,263 @@
+#include "ops/kernel_call.h"
+
+#include <algorithm>
+
+namespace runnel {
+namespace {
+
+bool IsHalf(DataType type) { return type == DT_HALF || type == DT_BFLOAT16; }
+
+// Larger values are not worth keeping and comparing: the step is prepared on every run instead.
+constexpr int64_t kLargestSeenValue = 64;
+
+}  // namespace
+
+std::vector<Tensor> KernelHost::Call(const FunctionAttr& function, Span<const Tensor> /*arguments*/,
+                                     KernelEnvironment& /*caller*/) {
+  Fail(StatusCode::kNotFound, "there is no function named '{}'", function.name);
+}
+
+ResourceManager& KernelEnvironment::RunResources() {
+  if (caller != nullptr) return caller->RunResources();
+  if (own_run_resources == nullptr) own_run_resources = std::make_unique<ResourceManager>();
+  return *own_run_resources;
+}
+
+// The float tensors that a kHalfViaFloat kernel sees in place of the bound ones.
+struct KernelCall::Widened {
+  explicit Widened(size_t count) : tensors(count) {
+    for (Tensor& tensor : tensors) pointers.push_back(&tensor);
+  }
+  std::vector<Tensor> tensors;
+  std::vector<Tensor*> pointers;
+};
+
+class KernelCall::RuleContext final : public ShapeContext {
+ public:
+  explicit RuleContext(KernelCall& call) : call_(call) {}
+
+  std::string_view op() const override { return call_.op(); }
+  std::string_view node_name() const override { return call_.node_name(); }
+  const Attrs& attrs() const override { return call_.attrs(); }
+  int num_inputs() const override { return call_.num_inputs(); }
+  int num_outputs() const override { return call_.num_outputs(); }
+  DataType input_type(int i) const override { return call_.op_.input_types.at(i); }
+  DataType output_type(int i) const override { return call_.op_.output_types.at(i); }
+  const Shape& input(int i) const override { return IsRefType(input_type(i)) ? unknown_ : call_.input(i).shape(); }
+  const Tensor* value(int i) override { return IsRefType(input_type(i)) ? nullptr : &call_.value(i); }
+  void set_output(int i, const Shape& shape) override {
+    if (!IsRefType(output_type(i))) call_.results_[i].shape = shape;
+  }
+
+ private:
+  KernelCall& call_;
+  const Shape unknown_;
+};
+
+KernelCall::KernelCall(const OpInstance& op, KernelEnvironment& environment)
+    : op_(op),
+      environment_(environment),
+      tensors_(op.input_types.size() + op.output_types.size()),
+      input_traits_(op.input_types.size()),
+      results_(op.output_types.size()) {
+  if ((op.record->flags & kHalfViaFloat) != 0 &&
+      (std::any_of(op.input_types.begin(), op.input_types.end(), IsHalf) ||
+       std::any_of(op.output_types.begin(), op.output_types.end(), IsHalf))) {
+    widened_ = std::make_unique<Widened>(tensors_.size());
+  }
+  inputs_ = widened_ != nullptr ? widened_->pointers.data() : tensors_.data();
+  outputs_ = inputs_ + op.input_types.size();
+}
+
+KernelCall::KernelCall(KernelCall&& other) noexcept = default;
+KernelCall::~KernelCall() = default;
+
+void KernelCall::BindInput(int i, Tensor* tensor, uint8_t traits) {
+  tensors_[i] = tensor;
+  input_traits_[i] = traits;
+}
+
+void KernelCall::BindOutput(int i, Tensor* tensor, uint8_t traits, const Shape* promised) {
+  tensors_[input_traits_.size() + i] = tensor;
+  results_[i].pinned = (traits & kPinned) != 0;
+  results_[i].promised = promised;
+}
+
+DataType KernelCall::input_type(int i) const {
+  return widened_ != nullptr && IsHalf(op_.input_types[i]) ? DT_FLOAT : op_.input_types[i];
+}
+
+DataType KernelCall::output_type(int i) const {
+  return widened_ != nullptr && IsHalf(op_.output_types[i]) ? DT_FLOAT : op_.output_types[i];
+}
+
+void KernelCall::Run() {
+  if (widened_ != nullptr) [[unlikely]] {
+    RunWidened();
+  } else {
+    RunKernel();
+  }
+}
+
+void KernelCall::RunKernel() {
+  const int outputs = static_cast<int>(results_.size());
+  for (int i = 0; i < outputs; ++i) {
+    if (!IsPinned(i)) outputs_[i]->Release();
+  }
+  if (!prepared_ || InputsChanged()) Prepare();
+  if (kernel_) {
+    kernel_(*this);
+  } else {
+    op_.record->run(*this);
+  }
+  for (int i = 0; i < outputs; ++i) {
+    if (outputs_[i]->data() != nullptr) continue;
+    if (results_[i].shape.num_elements() != 0) Fail(StatusCode::kInternal, "the kernel left output {} unset", i);
+    AllocateOutput(i);
+  }
+}
+
+void KernelCall::RunWidened() {
+  const int inputs = num_inputs();
+  std::vector<Tensor>& wide = widened_->tensors;
+  for (int i = 0; i < inputs; ++i)
+    wide[i] = IsHalf(tensors_[i]->dtype()) ? CastTo(*tensors_[i], DT_FLOAT) : *tensors_[i];
+  RunKernel();
+  for (int i = 0; i < num_outputs(); ++i) {
+    Tensor& result = *tensors_[inputs + i];
+    if (results_[i].pinned) {
+      CastElements(wide[inputs + i], result);
+    } else {
+      result = CastTo(wide[inputs + i], RuntimeType(op_.output_types[i]));
+    }
+  }
+  for (Tensor& tensor : wide) tensor.Release();
+}
+
+bool KernelCall::InputsChanged() const {
+  for (size_t i = 0; i < seen_shapes_.size(); ++i) {
+    if (!inputs_[i]->shape().IsSameSize(seen_shapes_[i])) return true;
+  }
+  return std::any_of(seen_values_.begin(), seen_values_.end(), [&](const SeenValue& seen) {
+    return seen.value.data() == nullptr || !SameContents(seen.value, *inputs_[seen.input]);
+  });
+}
+
+void KernelCall::Prepare() {
+  const OpRecord& record = *op_.record;
+  prepared_ = false;
+  preparing_ = true;
+  seen_values_.clear();
+  if (!shapes_fixed_) {
+    seen_shapes_.resize(num_inputs());
+    for (int i = 0; i < num_inputs(); ++i) seen_shapes_[i] = input(i).shape();
+  }
+  for (Result& result : results_) result.shape = Shape();
+  if (record.shape != nullptr) {
+    RuleContext context(*this);
+    record.shape(context);
+  }
+  for (int i = 0; i < num_outputs(); ++i) CheckPromise(i, results_[i].shape);
+
+  if (record.prepare != nullptr) {
+    kernel_ = record.prepare(*this);
+  } else if (record.run == nullptr) {
+    if ((record.flags & kView) == 0) Fail(StatusCode::kUnimplemented, "there is no kernel for {}", record.name);
+    const Shape& shape = results_[0].shape;
+    const bool same = shape.unknown_rank() || shape == input(0).shape();
+    kernel_ = [same](KernelContext& k) {
+      k.set_output(0, same ? k.TakeInput(0) : k.TakeInput(0).Reshaped(TensorShape::From(k.output_shape(0))));
+    };
+  }
+  preparing_ = false;
+  prepared_ = true;
+}
+
+const Tensor& KernelCall::value(int i) {
+  const Tensor& tensor = input(i);
+  const auto is_this = [i](const SeenValue& seen) { return seen.input == i; };
+  if (preparing_ && (input_traits_[i] & kConstant) == 0 &&
+      std::none_of(seen_values_.begin(), seen_values_.end(), is_this)) {
+    seen_values_.push_back({i, tensor.NumElements() <= kLargestSeenValue ? DeepCopy(tensor) : Tensor()});
+  }
+  return tensor;
+}
+
+void KernelCall::CheckPromise(int i, const Shape& shape) const {
+  const Shape* promised = results_[i].promised;
+  if (promised == nullptr || *promised == shape) return;
+  Require(promised->IsCompatibleWith(shape), "output {} has the shape {}, but must have the shape {}", i, shape,
+          *promised);
+}
+
+Tensor KernelCall::TakeInput(int i) {
+  if ((input_traits_[i] & kLastUse) != 0) return std::move(*inputs_[i]);
+  return *inputs_[i];
+}
+
+Tensor& KernelCall::AllocateOutput(int i) {
+  const Shape& shape = results_[i].shape;
+  if (!shape.IsFullyDefined()) Fail(StatusCode::kInternal, "the shape rule left output {} as {}", i, shape);
+  const DataType type = RuntimeType(output_type(i));
+  if (i == 0 && (op_.record->flags & kInPlace) != 0) {
+    for (int from = 0; from < num_inputs(); ++from) {
+      const Tensor& spent = input(from);
+      if ((input_traits_[from] & kLastUse) != 0 && spent.dtype() == type && spent.RefCountIsOne() &&
+          spent.shape() == shape) {
+        spent.buffer()->ForgetSerial();
+        return *outputs_[i] = spent;
+      }
+    }
+  }
+  return *outputs_[i] = Tensor(type, TensorShape::From(shape));
+}
+
+Tensor& KernelCall::output(int i, const TensorShape& shape) {
+  CheckPromise(i, shape);
+  if (!IsPinned(i)) *outputs_[i] = Tensor(RuntimeType(output_type(i)), shape);
+  return *outputs_[i];
+}
+
+void KernelCall::set_output(int i, Tensor tensor) {
+  const DataType type = RuntimeType(output_type(i));
+  Require(tensor.dtype() == type, "output {} must be {}, but is {}", i, type, tensor.dtype());
+  CheckPromise(i, tensor.shape());
+  if (IsPinned(i)) {
+    CopyElements(type, outputs_[i]->data(), tensor.data(), tensor.NumElements());
+  } else {
+    // A tensor without a buffer borrows an arena's memory, which later steps reuse.
+    *outputs_[i] = tensor.buffer() != nullptr ? std::move(tensor) : DeepCopy(tensor);
+  }
+}
+
+void* KernelCall::Scratch(size_t bytes) {
+  Tensor& scratch = environment_.scratch;
+  if (scratch.data() == nullptr || static_cast<size_t>(scratch.NumElements()) < bytes) {
+    scratch.Release();
+    scratch = Tensor(DT_UINT8, {static_cast<int64_t>(bytes)});
+  }
+  return scratch.data();
+}
+
+std::vector<Tensor> KernelCall::Call(const FunctionAttr& function, Span<const Tensor> arguments) {
+  return environment_.host.Call(function, arguments, environment_);
+}
+
+std::shared_ptr<const void> KernelCall::FindDerived(Span<const Tensor> sources, std::string_view key,
+                                                    FunctionRef<std::shared_ptr<const void>()> make) {
+  std::string full_key = Format("{}:{}", key.size(), key);
+  for (const Tensor& source : sources) AppendTensorKey(source, full_key);
+  return environment_.host.derived.FindOrMake(full_key, make);
+}
+
+void* KernelCall::FindNodeState(FunctionRef<std::shared_ptr<void>()> make) {
+  if (node_state_ == nullptr) {
+    // With the op and its attributes, so that a node that was edited never meets state of another kind.
+    std::string key = Format("{} {} ", op(), op_.name);
+    op_.attrs.AppendKey(key);
+    node_state_ = environment_.host.node_states.FindOrMake(key, make);
+  }
+  return node_state_;
+}
+
+}  // namespace runnel

@@ -1,0 +1,77 @@
+#include "ops/resources.h"
+
+#include <atomic>
+#include <vector>
+
+#include "ops/kernel_context.h"
+
+namespace runnel {
+namespace {
+
+// The shared name with which TensorFlow asks for a resource that no name can find.
+constexpr std::string_view kAnonymousName = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
+std::string ContainerName(std::string_view container) {
+  return std::string(container.empty() ? "localhost" : container);
+}
+
+}  // namespace
+
+std::shared_ptr<Resource> ResourceManager::FindOrCreate(std::string_view container, std::string_view name,
+                                                        Factory make) {
+  if (std::shared_ptr<Resource> found = Find(container, name)) return found;
+  // Made outside the lock, since a factory may look up other resources.
+  std::shared_ptr<Resource> made = make();
+  made->container = ContainerName(container);
+  made->name = name;
+  const std::lock_guard lock(mutex_);
+  return resources_.try_emplace({made->container, made->name}, made).first->second;
+}
+
+std::shared_ptr<Resource> ResourceManager::Find(std::string_view container, std::string_view name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = resources_.find({ContainerName(container), std::string(name)});
+  return found != resources_.end() ? found->second : nullptr;
+}
+
+void ResourceManager::Remove(std::string_view container, std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  resources_.erase({ContainerName(container), std::string(name)});
+}
+
+void ResourceManager::Reset(std::string_view container) {
+  std::vector<std::shared_ptr<Resource>> chosen;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [key, resource] : resources_) {
+      if (key.first == ContainerName(container)) chosen.push_back(resource);
+    }
+  }
+  for (const auto& resource : chosen) resource->Destroy();
+}
+
+void ResourceManager::Clear() {
+  decltype(resources_) dropped;
+  const std::lock_guard lock(mutex_);
+  dropped.swap(resources_);
+}
+
+Tensor NodeResource(KernelContext& k, bool by_node_name, ResourceManager::Factory make) {
+  static std::atomic<int64_t> unnamed{0};
+  const std::string_view container = k.attrs().StringOr("container", "");
+  const std::string_view shared_name = k.attrs().StringOr("shared_name", "");
+  if (shared_name == kAnonymousName) {
+    std::shared_ptr<Resource> made = make();
+    made->container = ContainerName(container);
+    made->name = Format("_AnonymousVar{}", unnamed++);
+    return HandleTensor(std::move(made));
+  }
+  if (!shared_name.empty() || by_node_name) {
+    return HandleTensor(k.resources().FindOrCreate(container, shared_name.empty() ? k.node_name() : shared_name, make));
+  }
+  const auto& name = k.NodeState<std::string>(
+      [&] { return std::make_shared<std::string>(Format("_{}_{}", unnamed++, k.node_name())); });
+  return HandleTensor(k.resources().FindOrCreate(container, name, make));
+}
+
+}  // namespace runnel
