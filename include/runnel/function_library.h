@@ -1,0 +1,83 @@
+#ifndef RUNNEL_FUNCTION_LIBRARY_H_
+#define RUNNEL_FUNCTION_LIBRARY_H_
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runnel/op_registry.h"
+#include "runnel/proto/function.pb.h"
+
+namespace runnel {
+
+RUNNEL_API bool FunctionDefsEqual(const FunctionDef& a, const FunctionDef& b);
+
+// Functions by name, which also serve as ops beside those of another registry. Safe from many threads. Copies share
+// the definitions, and a definition lives as long as the library does, even once it is removed or replaced.
+class RUNNEL_API FunctionLibraryDefinition final : public OpRegistryInterface {
+ public:
+  static constexpr char kArgOp[] = "_Arg";
+  static constexpr char kRetOp[] = "_Retval";
+  static constexpr char kGradientOp[] = "SymbolicGradient";
+  static constexpr char kFuncAttr[] = "f";
+
+  // Of two functions with one name in `library`, the later counts.
+  explicit FunctionLibraryDefinition(const OpRegistryInterface* default_registry = OpRegistry::Global(),
+                                     const FunctionDefLibrary& library = {});
+  FunctionLibraryDefinition(const FunctionLibraryDefinition& other);
+  FunctionLibraryDefinition& operator=(const FunctionLibraryDefinition&) = delete;
+  ~FunctionLibraryDefinition() override;
+
+  bool Contains(std::string_view name) const;
+  // Null if there is none, or if its bytes are damaged. LookUpFunction says which.
+  const FunctionDef* Find(std::string_view name) const;
+  Status LookUpFunction(std::string_view name, const FunctionDef** function) const;
+  // The name of the function's gradient, or "".
+  std::string FindGradient(std::string_view name) const;
+  const OpDef* FindOpDef(std::string_view name) const override;
+  Status LookUpOpDef(std::string_view name, const OpDef** op_def) const override;
+
+  // Adding what is already there does nothing; a name that is taken by an op or by something different is
+  // INVALID_ARGUMENT. A failure adds nothing.
+  Status AddFunctionDef(FunctionDef function);
+  Status AddGradientDef(const GradientDef& gradient);
+  Status AddLibrary(FunctionDefLibrary library);
+  Status AddLibrary(const FunctionLibraryDefinition& other);
+  // Adds a serialized FunctionDef, which is decoded only when first found. `owner` keeps `bytes` alive; with none
+  // they are copied.
+  Status AddSerializedFunctionDef(std::string_view bytes, std::shared_ptr<const void> owner = nullptr);
+
+  Status ReplaceFunction(std::string_view name, FunctionDef function);
+  Status ReplaceGradient(const GradientDef& gradient);
+  Status RemoveFunction(std::string_view name);
+  Status RemoveGradient(std::string_view name);
+  void Clear();
+
+  int num_functions() const;
+  // Both are sorted by name.
+  std::vector<std::string> ListFunctionNames() const;
+  FunctionDefLibrary ToProto() const;
+  const OpRegistryInterface* default_registry() const { return default_registry_; }
+
+ private:
+  class Definition;
+  struct Contents {
+    std::map<std::string, std::shared_ptr<Definition>, std::less<>> functions;
+    std::map<std::string, std::string, std::less<>> gradients;
+  };
+  Definition* FindDefinition(std::string_view name) const;
+  Contents Snapshot() const;
+  Status Merge(Contents added);
+
+  const OpRegistryInterface* const default_registry_;
+  mutable std::mutex mutex_;
+  Contents contents_;
+  std::vector<std::shared_ptr<Definition>> retired_;
+};
+
+}  // namespace runnel
+
+#endif  // RUNNEL_FUNCTION_LIBRARY_H_

@@ -1,0 +1,160 @@
+#ifndef RUNNEL_GRAPH_H_
+#define RUNNEL_GRAPH_H_
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runnel/function_library.h"
+#include "runnel/node.h"
+#include "runnel/proto/graph.pb.h"
+#include "runnel/status_or.h"
+#include "runnel/while_context.h"
+
+namespace runnel {
+
+// The GraphDef version of TensorFlow 2.19, which new graphs carry.
+inline constexpr int kGraphDefVersion = 2129;
+
+// Nodes and the edges between them, with the functions that they may call. Every graph has a source and a sink, which
+// are not ops. Const methods are safe from many threads while nothing edits the graph.
+class RUNNEL_API Graph {
+  struct NodesById {
+    Node* operator()(size_t id) const { return graph->nodes_[id].get(); }
+    const Graph* graph;
+  };
+  struct EdgesById {
+    const Edge* operator()(size_t id) const { return graph->FindEdgeId(static_cast<int>(id)); }
+    const Graph* graph;
+  };
+
+ public:
+  static constexpr int kControlSlot = runnel::kControlSlot;
+  static constexpr int kSourceId = 0;
+  static constexpr int kSinkId = 1;
+
+  // `ops` must outlive the graph.
+  explicit Graph(const OpRegistryInterface* ops = OpRegistry::Global());
+  // Starts with the functions of `library`.
+  explicit Graph(const FunctionLibraryDefinition& library);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph();
+
+  // Adds no edges, and checks only what the node's types need. Null on failure.
+  Node* AddNode(NodeDef def, Status* status);
+  StatusOr<Node*> AddNode(NodeDef def);
+  // Copies no edges. The node may be of another graph.
+  Node* CopyNode(const Node* node);
+  // Destroys the node and its edges. The source and the sink stay.
+  void RemoveNode(Node* node);
+  // Adds the nodes and edges of `other`.
+  void Copy(const Graph& other);
+  std::unique_ptr<Graph> Clone() const;
+  // Removes every op.
+  void Clear();
+
+  // Leaves the NodeDef alone. Null if either end is not a slot of this graph.
+  const Edge* AddEdge(Node* source, int output, Node* dest, int input);
+  // Null if there already is one. With `allow_duplicates` it neither checks that nor changes the NodeDef.
+  const Edge* AddControlEdge(Node* source, Node* dest, bool allow_duplicates = false);
+  void RemoveEdge(const Edge* edge);
+  // These change the NodeDef too.
+  void RemoveControlEdge(const Edge* edge);
+  Status UpdateEdge(Node* source, int output, Node* dest, int input);
+  // Gives a While node one more input, whose type the attribute T must already have.
+  Status AddWhileInputHack(Node* source, int output, Node* dest);
+
+  // INVALID_ARGUMENT if the frame's name is taken.
+  Status AddWhileContext(std::string_view frame_name, std::vector<Node*> enter_nodes, std::vector<Node*> exit_nodes,
+                         OutputTensor cond_output, std::vector<OutputTensor> body_inputs,
+                         std::vector<OutputTensor> body_outputs, WhileContext** result);
+  bool HasWhileContext(std::string_view frame_name) const { return while_contexts_.count(frame_name) != 0; }
+
+  Status AddFunctionLibrary(FunctionDefLibrary library) { return library_.AddLibrary(std::move(library)); }
+  Status AddFunctionDef(FunctionDef function) { return library_.AddFunctionDef(std::move(function)); }
+  Status AddGradientDef(const GradientDef& gradient) { return library_.AddGradientDef(gradient); }
+  const FunctionLibraryDefinition& flib_def() const { return library_; }
+  FunctionLibraryDefinition* mutable_flib_def() { return &library_; }
+  // The ops and the functions.
+  const OpRegistryInterface* op_registry() const { return &library_; }
+  const VersionDef& versions() const { return versions_; }
+  void set_versions(const VersionDef& versions) { versions_ = versions; }
+
+  int num_nodes() const { return num_nodes_; }
+  int num_op_nodes() const { return num_nodes_ - 2; }
+  int num_edges() const { return num_edges_; }
+  // One more than the highest id given out.
+  int num_node_ids() const { return static_cast<int>(nodes_.size()); }
+  int num_edge_ids() const { return static_cast<int>(edges_.size()); }
+  // Null if there is none.
+  Node* FindNodeId(int id) const {
+    return id >= 0 && id < num_node_ids() ? NodesById{this}(static_cast<size_t>(id)) : nullptr;
+  }
+  const Edge* FindEdgeId(int id) const;
+  Node* source_node() const { return FindNodeId(kSourceId); }
+  Node* sink_node() const { return FindNodeId(kSinkId); }
+  // In the order of their ids. The graph may be edited meanwhile; what is added is not visited.
+  PointerRange<NodesById> nodes() const { return {{this}, 0, nodes_.size()}; }
+  PointerRange<NodesById> op_nodes() const { return {{this}, 2, nodes_.size()}; }
+  PointerRange<EdgesById> edges() const { return {{this}, 0, edges_.size()}; }
+  std::unordered_map<std::string, Node*> BuildNodeNameIndex() const;
+
+  Status IsValidNode(const Node* node) const;
+  // OUT_OF_RANGE if the node has no such slot.
+  Status IsValidOutputTensor(const Node* node, int index) const;
+  Status IsValidInputTensor(const Node* node, int index) const;
+
+  // `prefix` with a number that this graph has not used before.
+  std::string NewName(std::string_view prefix);
+  // Index 0 is the empty name.
+  int InternDeviceName(const std::string& device);
+  const std::string& get_assigned_device_name(const Node& node) const;
+
+  void ToGraphDef(GraphDef* def, bool include_flib_def = true) const { ToGraphDefSubRange(def, 0, include_flib_def); }
+  // Only the nodes from that id on.
+  void ToGraphDefSubRange(GraphDef* def, int from_node_id, bool include_flib_def = true) const;
+  GraphDef ToGraphDefDebug() const;
+
+  // Grows whenever a node is removed or changed (its name, attributes, devices, or in-edges once it had them all), but
+  // not when nodes are added. Needs no lock.
+  uint64_t edit_count() const { return edit_count_.load(std::memory_order_acquire); }
+
+ private:
+  friend class GraphImporter;
+  friend class Node;
+  friend class NodeBuilder;
+
+  void NoteEdit() { edit_count_.fetch_add(1, std::memory_order_release); }
+  // Takes the contents of `def`. Throws unless it gives types.
+  Node* NewNode(NodeDef& def, const OpDef& op_def);
+  void SetTypes(Node& node);
+  // Neither checks nor counts as an edit.
+  const Edge* Connect(Node* source, int output, Node* dest, int input);
+
+  FunctionLibraryDefinition library_;
+  VersionDef versions_;
+  std::vector<std::unique_ptr<Node>> nodes_;  // By id; null once removed.
+  std::deque<Edge> edges_;                    // By id; without ends once removed.
+  int num_nodes_ = 0;
+  int num_edges_ = 0;
+  int name_counter_ = 0;
+  std::set<DataTypeVector> type_lists_;
+  std::deque<std::string> device_names_;
+  std::unordered_map<std::string, int> device_indices_;
+  std::map<std::string, WhileContext, std::less<>> while_contexts_;
+  std::atomic<uint64_t> edit_count_{0};
+};
+
+RUNNEL_API std::string SummarizeGraphDef(const GraphDef& def);
+
+}  // namespace runnel
+
+#endif  // RUNNEL_GRAPH_H_

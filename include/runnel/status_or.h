@@ -1,0 +1,48 @@
+#ifndef RUNNEL_STATUS_OR_H_
+#define RUNNEL_STATUS_OR_H_
+
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "runnel/status.h"
+
+namespace runnel {
+
+// A value, or the reason why there is none. Asking for a missing value throws a StatusError.
+template <typename T>
+class StatusOr {
+ public:
+  StatusOr() : status_(StatusCode::kUnknown, "") {}
+  StatusOr(const Status& error) : status_(error.ok() ? Status(StatusCode::kInternal, "OK is not a value") : error) {}
+  template <typename U = T, typename = std::enable_if_t<std::is_convertible_v<U&&, T>>>
+  StatusOr(U&& value) : value_(std::forward<U>(value)) {}  // NOLINT(bugprone-forwarding-reference-overload)
+
+  bool ok() const { return status_.ok(); }
+  const Status& status() const { return status_; }
+  void IgnoreError() const {}
+
+  T& value() & { return Checked(*this); }
+  const T& value() const& { return Checked(*this); }
+  T&& value() && { return std::move(Checked(*this)); }
+  T value_or(T fallback) const { return value_.value_or(std::move(fallback)); }
+  T& operator*() & { return value(); }
+  const T& operator*() const& { return value(); }
+  T&& operator*() && { return std::move(value()); }
+  T* operator->() { return &value(); }
+  const T* operator->() const { return &value(); }
+
+ private:
+  template <typename Self>
+  static auto& Checked(Self& self) {
+    if (!self.value_.has_value()) throw StatusError(self.status_);
+    return *self.value_;
+  }
+
+  Status status_;
+  std::optional<T> value_;
+};
+
+}  // namespace runnel
+
+#endif  // RUNNEL_STATUS_OR_H_
