@@ -1,0 +1,126 @@
+#include "ops/array/block_copier.h"
+
+#include <cstring>
+
+#include "base/objects.h"
+#include "base/tensor_util.h"
+
+namespace runnel {
+namespace {
+
+using Axis = BlockCopier::Axis;
+
+// Each of these moves one block. kBytes is its size where that is fixed.
+template <size_t kSize>
+struct Exactly {
+  static constexpr size_t kBytes = kSize;
+  static void Move(char* to, const char* from, size_t /*bytes*/) { std::memcpy(to, from, kSize); }
+};
+
+// Between kHalf and twice as many bytes, as two moves that overlap: far cheaper than a call of memcpy.
+template <size_t kHalf>
+struct UpToTwice {
+  static constexpr size_t kBytes = 0;
+  static void Move(char* to, const char* from, size_t bytes) {
+    std::memcpy(to, from, kHalf);
+    std::memcpy(to + bytes - kHalf, from + bytes - kHalf, kHalf);
+  }
+};
+
+struct AnySize {
+  static constexpr size_t kBytes = 0;
+  static void Move(char* to, const char* from, size_t bytes) { std::memcpy(to, from, bytes); }
+};
+
+template <class T>
+struct Objects {
+  static constexpr size_t kBytes = 0;
+  [[gnu::noinline]] static void Move(char* to, const char* from, size_t bytes) {
+    CopyElements(kDataTypeOf<T>, to, from, static_cast<int64_t>(bytes / sizeof(T)));
+  }
+};
+
+// Repeats one block over adjacent ones, a cache line at a time.
+template <size_t kSize>
+void Repeat(char* to, const char* from, int64_t count) {
+  constexpr size_t kVector = 16;
+  char pattern[kVector];
+  for (size_t i = 0; i < kVector; i += kSize) std::memcpy(pattern + i, from, kSize);
+  char* const end = to + count * kSize;
+  for (; end - to >= 64; to += 64) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 64; i += kVector) std::memcpy(to + i, pattern, kVector);
+  }
+  for (; end - to >= 16; to += kVector) std::memcpy(to, pattern, kVector);
+  for (; to < end; to += kSize) std::memcpy(to, pattern, kSize);
+}
+
+template <class Mover>
+void GridLoop(char* to, const char* from, size_t bytes, const Axis& outer_axis, const Axis& inner_axis) {
+  // Copies, which stores through `to` cannot alias.
+  const Axis outer = outer_axis;
+  const Axis inner = inner_axis;
+  if constexpr (Mover::kBytes != 0) {
+    if (inner.from_step == 0 && inner.to_step == Mover::kBytes && inner.count >= 8) {
+      for (int64_t i = 0; i < outer.count; ++i) {
+        Repeat<Mover::kBytes>(to + i * outer.to_step, from + i * outer.from_step, inner.count);
+      }
+      return;
+    }
+  }
+  for (int64_t i = 0; i < outer.count; ++i) {
+    char* line_to = to + i * outer.to_step;
+    const char* line_from = from + i * outer.from_step;
+    for (int64_t j = 0; j < inner.count; ++j) {
+      Mover::Move(line_to + j * inner.to_step, line_from + j * inner.from_step, bytes);
+    }
+  }
+}
+
+template <class Mover>
+void GatherLoop(char* to, const char* from, size_t bytes, const int64_t* blocks, int64_t count) {
+  const size_t size = Mover::kBytes != 0 ? Mover::kBytes : bytes;
+  for (int64_t i = 0; i < count; ++i) {
+    if (blocks[i] >= 0) Mover::Move(to + i * size, from + blocks[i] * size, size);
+  }
+}
+
+template <class Mover>
+void ScatterLoop(char* to, const char* from, size_t bytes, const int64_t* blocks, int64_t count) {
+  const size_t size = Mover::kBytes != 0 ? Mover::kBytes : bytes;
+  for (int64_t i = 0; i < count; ++i) {
+    if (blocks[i] >= 0) Mover::Move(to + blocks[i] * size, from + i * size, size);
+  }
+}
+
+// Empty blocks may have null addresses, which memcpy must not see.
+struct Nothing {
+  static constexpr size_t kBytes = 0;
+  static void Move(char* /*to*/, const char* /*from*/, size_t /*bytes*/) {}
+};
+
+template <class Mover>
+constexpr BlockCopier::Loops kLoops = {GridLoop<Mover>, GatherLoop<Mover>, ScatterLoop<Mover>};
+
+const BlockCopier::Loops* LoopsFor(DataType type, size_t bytes) {
+  if (bytes == 0) return &kLoops<Nothing>;
+  if (type == DT_STRING) return &kLoops<Objects<tstring>>;
+  if (type == DT_RESOURCE) return &kLoops<Objects<ResourceHandle>>;
+  if (type == DT_VARIANT) return &kLoops<Objects<Variant>>;
+  if (bytes > 128) return &kLoops<AnySize>;
+  if (bytes > 64) return &kLoops<UpToTwice<64>>;
+  if (bytes > 32) return &kLoops<UpToTwice<32>>;
+  if (bytes > 16) return &kLoops<UpToTwice<16>>;
+  if (bytes > 8) return bytes == 16 ? &kLoops<Exactly<16>> : &kLoops<UpToTwice<8>>;
+  if (bytes > 4) return bytes == 8 ? &kLoops<Exactly<8>> : &kLoops<UpToTwice<4>>;
+  if (bytes > 2) return bytes == 4 ? &kLoops<Exactly<4>> : &kLoops<UpToTwice<2>>;
+  return bytes == 2 ? &kLoops<Exactly<2>> : &kLoops<Exactly<1>>;
+}
+
+}  // namespace
+
+BlockCopier::BlockCopier(DataType type, int64_t elements) : bytes_(static_cast<size_t>(elements) * ElementSize(type)) {
+  loops_ = LoopsFor(type, bytes_);
+}
+
+}  // namespace runnel
