@@ -33,19 +33,19 @@ namespace runnel::simd {
   X(Softsign, 6, x / (hn::Abs(x) + Splat(1)))
 
 // The same for vectors x and y. A gradient takes its operands in the order of the op of that name.
-#define RUNNEL_BINARY_FUNCTIONS(X)                                            \
-  X(Add, 3, x + y)                                                            \
-  X(Sub, 3, x - y)                                                            \
-  X(Mul, 3, (x * y))                                                          \
-  X(Div, 6, x / y)                                                            \
-  X(DivNoNan, 6, hn::IfThenZeroElse(y == Splat(0), x / y))                    \
-  X(Maximum, 3, Maximum(x, y))                                                \
-  X(Minimum, 3, Minimum(x, y))                                                \
-  X(SquaredDifference, 3, (x - y) * (x - y))                                  \
-  X(LeakyRelu, 3, LeakyRelu(x, y))                                            \
-  X(ReluGrad, 3, hn::IfThenElseZero(y > Splat(0), x))                         \
-  X(Relu6Grad, 3, hn::IfThenElseZero(hn::And(y > Splat(0), y < Splat(6)), x)) \
-  X(SigmoidGrad, 3, (y * x * (Splat(1) - x)))                                 \
+#define RUNNEL_BINARY_FUNCTIONS(X)                                                         \
+  X(Add, 3, x + y)                                                                         \
+  X(Sub, 3, x - y)                                                                         \
+  X(Mul, 3, (x * y))                                                                       \
+  X(Div, 6, x / y)                                                                         \
+  X(DivNoNan, 6, hn::IfThenZeroElse(y == Splat(0), x / y))                                 \
+  X(Maximum, 3, Maximum(x, y))                                                             \
+  X(Minimum, 3, Minimum(x, y))                                                             \
+  X(SquaredDifference, 3, (x - y) * (x - y))                                               \
+  X(LeakyRelu, 3, LeakyRelu(x, y))                                                         \
+  X(ReluGrad, 3, (x * hn::IfThenElseZero(y > Splat(0), Splat(1))))                         \
+  X(Relu6Grad, 3, (x * hn::IfThenElseZero(hn::And(y > Splat(0), y < Splat(6)), Splat(1)))) \
+  X(SigmoidGrad, 3, (y * x * (Splat(1) - x)))                                              \
   X(TanhGrad, 3, (y * (Splat(1) - x * x)))
 
 #define RUNNEL_ENUMERATOR(name, cycles, expression) k##name,

@@ -1,0 +1,59 @@
+// Sums of lists of tensors.
+
+#include "base/objects.h"
+#include "ops/math/elementwise.h"
+
+namespace runnel {
+namespace {
+
+void AddNShape(ShapeContext& c) {
+  MatchingShape(c);
+  const Span<const HandleShape> held = c.handle(0);
+  if (!held.empty()) c.set_handle(0, {held.begin(), held.end()});
+}
+
+void AccumulateShape(ShapeContext& c) {
+  Shape shape = c.attrs().Shape("shape");
+  for (int i = 0; i < c.num_inputs(); ++i) shape = MergeShapes(shape, c.input(i));
+  c.set_output(0, shape);
+}
+
+void AddVariants(KernelContext& k) {
+  const Span<Variant> sums = k.output(0).values<Variant>();
+  for (size_t e = 0; e < sums.size(); ++e) {
+    Variant sum = k.input(0).base<Variant>()[e];
+    for (int i = 1; i < k.num_inputs(); ++i) {
+      sum.value =
+          VariantOf<VariantValue>(sum, "value").Add(VariantOf<VariantValue>(k.input(i).base<Variant>()[e], "value"));
+    }
+    sums[e] = std::move(sum);
+  }
+}
+
+Kernel PrepareAddN(KernelContext& k) {
+  const Tensor& first = k.input(0);
+  if (k.num_inputs() == 1) return [](KernelContext& k) { k.set_output(0, k.input(0)); };
+  if (first.dtype() == DT_VARIANT) return AddVariants;
+  const ElementMap add(Arithmetic(simd::Binary::kAdd, first.dtype()), first.shape(), first.shape(), first.shape());
+  return [add, count = k.num_inputs()](KernelContext& k) {
+    void* sum = k.output(0).data();
+    for (int i = 1; i < count; ++i) add.Run(i == 1 ? k.input(0).data() : sum, k.input(i).data(), sum, k.pool());
+  };
+}
+
+void AddNGradient(GradientContext& g) {
+  for (int i = 0; i < g.num_inputs(); ++i) g.set(i, g.grad());
+}
+
+constexpr OpRecord kOps[] = {
+    {.name = "AddN", .shape = AddNShape, .prepare = PrepareAddN, .gradient = AddNGradient, .flags = kHalfViaFloat},
+    {.name = "AccumulateNV2",
+     .shape = AccumulateShape,
+     .prepare = PrepareAddN,
+     .gradient = AddNGradient,
+     .flags = kHalfViaFloat},
+};
+const OpFamily kFamily(kOps);
+
+}  // namespace
+}  // namespace runnel

@@ -1,0 +1,106 @@
+// Activation functions and their gradient ops, which take the gradient first.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/math/elementwise.h"
+
+namespace runnel {
+namespace {
+
+constexpr double kSeluScale = 1.0507009873554805;
+constexpr double kSeluScaledAlpha = 1.7580993408473768;
+
+constexpr auto kRelu = []<class T>(T x) { return std::max(x, T(0)); };
+constexpr auto kRelu6 = []<class T>(T x) { return std::min(std::max(x, T(0)), T(6)); };
+constexpr auto kElu = [](auto x) { return x < 0 ? std::expm1(x) : x; };
+constexpr auto kSelu = []<class T>(T x) { return x < 0 ? T(kSeluScaledAlpha) * std::expm1(x) : T(kSeluScale) * x; };
+constexpr auto kSoftplus = []<class T>(T x) { return std::max(x, T(0)) + std::log1p(std::exp(-std::abs(x))); };
+constexpr auto kSoftsign = [](auto x) { return x / (std::abs(x) + 1); };
+constexpr auto kLeakyRelu = [](auto x, auto slope) { return x > 0 ? x : x * slope; };
+
+constexpr auto kReluGrad = []<class T>(T dy, T x) { return dy * T(x > 0); };
+constexpr auto kRelu6Grad = []<class T>(T dy, T x) { return dy * T(x > 0 && x < 6); };
+constexpr auto kEluGrad = [](auto dy, auto y) { return y < 0 ? dy * (y + 1) : dy; };
+constexpr auto kSeluGrad = []<class T>(T dy, T y) { return dy * (y < 0 ? y + T(kSeluScaledAlpha) : T(kSeluScale)); };
+constexpr auto kSoftplusGrad = [](auto dy, auto x) { return dy / (1 + std::exp(-x)); };
+constexpr auto kSoftsignGrad = [](auto dy, auto x) { return dy / ((std::abs(x) + 1) * (std::abs(x) + 1)); };
+
+Kernel PrepareLeakyRelu(KernelContext& k) {
+  const DataType type = k.input(0).dtype();
+  const ElementFunction function{
+      type, type, ScalarLoopFor<kLeakyRelu>(kFloatTypes, type), 1, {.binary = simd::Binary::kLeakyRelu}};
+  return [map = ElementMap(function, k.input(0).shape(), TensorShape(), k.input(0).shape()),
+          slope = CastTo(Tensor(k.attrs().Float("alpha")), type)](KernelContext& k) {
+    map.Run(k.input(0).data(), slope.data(), k.output(0).data(), k.pool());
+  };
+}
+
+void LeakyReluGrad(KernelContext& k) {
+  Dispatch(kFloatTypes, k.input(0).dtype(), [&]<class T>() {
+    const T slopes[] = {k.attrs().Float("alpha"), 1};
+    const T* dy = k.input(0).base<T>();
+    const T* x = k.input(1).base<T>();
+    const Span<T> dx = k.output(0).values<T>();
+    k.pool().For(static_cast<int64_t>(dx.size()), 2, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) dx[i] = dy[i] * slopes[x[i] > 0];
+    });
+  });
+}
+
+Expr GradientOp(GradientContext& g, Expr point) {
+  return g.Op(std::string(g.op()) + "Grad", {g.grad(), point}, g.attrs().Only({"alpha"}));
+}
+void GradientAtOutput(GradientContext& g) { g.set(0, GradientOp(g, g.output(0))); }
+void GradientAtInput(GradientContext& g) { g.set(0, GradientOp(g, g.input(0))); }
+
+// A gradient op is linear in its first input.
+void SetLinearGradient(GradientContext& g) {
+  g.set(0, g.Op(g.op(), {g.grad(), g.input(1)}, g.attrs().Only({"alpha"})));
+}
+
+void PiecewiseLinearGradGradient(GradientContext& g) {
+  SetLinearGradient(g);
+  g.set(1, g.ZerosLike(g.input(1)));
+}
+
+void ExponentialGradGradient(GradientContext& g) {
+  SetLinearGradient(g);
+  const Expr zero = g.Scalar(0, g.type(g.grad()));
+  g.set(1, g.Op("SelectV2", {g.Op("Less", {g.input(1), zero}), g.grad() * g.input(0), zero}));
+}
+
+void SoftplusGradGradient(GradientContext& g) {
+  SetLinearGradient(g);
+  g.set(1, g.Op("SigmoidGrad", {g.Op("Sigmoid", {g.input(1)}), g.grad() * g.input(0)}));
+}
+
+void SoftsignGradGradient(GradientContext& g) {
+  SetLinearGradient(g);
+  g.set(1, g.grad() * g.output(0) * g.Op("Sign", {g.input(1)}) * -2.0 / (g.Op("Abs", {g.input(1)}) + 1.0));
+}
+
+constexpr OpRecord kOps[] = {
+    ElementwiseOp("Relu", UnchangedShape, Elementwise<kRealTypes, kRelu>, GradientAtOutput),
+    ElementwiseOp("Relu6", UnchangedShape, Elementwise<kRealTypes, kRelu6>, GradientAtOutput),
+    ElementwiseOp("Elu", UnchangedShape, Elementwise<kFloatTypes, kElu, 30>, GradientAtOutput),
+    ElementwiseOp("Selu", UnchangedShape, Elementwise<kFloatTypes, kSelu, 30>, GradientAtOutput),
+    ElementwiseOp("Softplus", UnchangedShape, Elementwise<kFloatTypes, kSoftplus, 60>, GradientAtInput),
+    ElementwiseOp("Softsign", UnchangedShape, Elementwise<kFloatTypes, kSoftsign, 5>, GradientAtInput),
+    ElementwiseOp("LeakyRelu", UnchangedShape, PrepareLeakyRelu, GradientAtInput),
+    ElementwiseOp("ReluGrad", MatchingShape, Elementwise<kRealTypes, kReluGrad>, PiecewiseLinearGradGradient),
+    ElementwiseOp("Relu6Grad", MatchingShape, Elementwise<kRealTypes, kRelu6Grad>, PiecewiseLinearGradGradient),
+    ElementwiseOp("EluGrad", MatchingShape, Elementwise<kFloatTypes, kEluGrad, 4>, ExponentialGradGradient),
+    ElementwiseOp("SeluGrad", MatchingShape, Elementwise<kFloatTypes, kSeluGrad, 4>, ExponentialGradGradient),
+    ElementwiseOp("SoftplusGrad", MatchingShape, Elementwise<kFloatTypes, kSoftplusGrad, 30>, SoftplusGradGradient),
+    ElementwiseOp("SoftsignGrad", MatchingShape, Elementwise<kFloatTypes, kSoftsignGrad, 5>, SoftsignGradGradient),
+    {.name = "LeakyReluGrad",
+     .shape = MatchingShape,
+     .run = LeakyReluGrad,
+     .gradient = PiecewiseLinearGradGradient,
+     .flags = kElementwiseFlags},
+};
+const OpFamily kFamily(kOps);
+
+}  // namespace
+}  // namespace runnel
