@@ -49,6 +49,14 @@ void ConcatItems(Tensor& to, Span<const int64_t> lengths, FunctionRef<const Tens
   }
 }
 
+std::vector<Tensor> UnstackRows(const Tensor& from) {
+  RequireItemCount(from.dim_size(0));
+  std::vector<Tensor> rows;
+  rows.reserve(from.dim_size(0));
+  for (int64_t i = 0; i < from.dim_size(0); ++i) rows.push_back(from.SubSlice(i));
+  return rows;
+}
+
 std::vector<Tensor> SplitRows(const Tensor& from, Span<const int64_t> lengths) {
   const int64_t rows = from.dim_size(0);
   std::vector<Tensor> parts;

@@ -23,6 +23,8 @@ Shape ItemShape(const Shape& stacked);
 void StackItems(Tensor& to, FunctionRef<const Tensor&(int64_t)> item);
 // The same for items of lengths[i] rows each, which must add up to those of `to`.
 void ConcatItems(Tensor& to, Span<const int64_t> lengths, FunctionRef<const Tensor&(int64_t)> item);
+// The rows of `from`, which share its elements.
+std::vector<Tensor> UnstackRows(const Tensor& from);
 // Cuts `from` into runs of lengths[i] rows, which share its elements.
 std::vector<Tensor> SplitRows(const Tensor& from, Span<const int64_t> lengths);
 

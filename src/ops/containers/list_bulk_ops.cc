@@ -20,9 +20,7 @@ void FromTensorShape(ShapeContext& c) {
 void FromTensor(KernelContext& k) {
   const Tensor& rows = k.input(0);
   auto list = std::make_shared<TensorList>(rows.dtype(), ElementShapeOf(k.input(1)));
-  RequireItemCount(rows.dim_size(0));
-  list->items.reserve(rows.dim_size(0));
-  for (int64_t i = 0; i < rows.dim_size(0); ++i) list->items.push_back(rows.SubSlice(i));
+  list->items = UnstackRows(rows);
   k.set_output(0, VariantTensor(std::move(list)));
 }
 
