@@ -1,0 +1,90 @@
+#pragma once
+
+// Convolutions of floats with the channels last, in up to three spatial dimensions.
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/thread_pool.h"
+#include "runnel/span.h"
+#include "simd/gemm.h"
+
+namespace runnel::simd {
+
+// Output o reads inputs o * stride - pad + i * dilation, for i below `size`; those outside count as zero.
+struct ConvAxis {
+  int64_t input = 1;
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+  int64_t output = 1;
+};
+
+// Always in terms of the forward convolution. The filter is [depth, height, width, in_channels / groups, out_channels].
+// No size may be zero.
+struct ConvShape {
+  int64_t batch = 1;
+  std::array<ConvAxis, 3> axes;
+  int64_t in_channels = 1;
+  int64_t out_channels = 1;
+  int64_t groups = 1;
+
+  const ConvAxis& height() const { return axes[1]; }
+  const ConvAxis& width() const { return axes[2]; }
+  int64_t Volume(int64_t ConvAxis::* field) const { return axes[0].*field * axes[1].*field * axes[2].*field; }
+  int64_t input_pixels() const { return Volume(&ConvAxis::input); }
+  int64_t output_pixels() const { return Volume(&ConvAxis::output); }
+  int64_t taps() const { return Volume(&ConvAxis::size); }
+  bool IsPlanar() const { return axes[0].input == 1 && axes[0].size == 1 && axes[0].output == 1 && axes[0].pad == 0; }
+  bool IsDepthwise() const { return groups == in_channels && groups > 1 && IsPlanar(); }
+};
+
+// Some of the channels of a batch of images, dense. Several make up an input that was never concatenated.
+struct ChannelSlab {
+  const float* data;
+  int64_t channels;
+};
+
+struct ConvArgs {
+  Span<const ChannelSlab> input;
+  const float* weights;  // From PackWeights.
+  float* output;
+  Epilogue epilogue;
+  float* scratch;  // Aligned to 64 bytes.
+};
+
+// One way to compute a convolution of one shape, for the active instruction set. Immutable once made.
+class Convolver {
+ public:
+  virtual ~Convolver() = default;
+
+  // Convolvers with the same name for their layout pack the same filter alike.
+  virtual std::string WeightLayout() const = 0;
+  virtual int64_t WeightFloats() const = 0;
+  // `scale` is null or has a factor for each channel of the result.
+  virtual void PackWeights(const float* filter, const float* scale, float* weights, ThreadPool& pool) const = 0;
+  virtual int64_t ScratchFloats(int threads, int slabs) const = 0;
+  virtual void Run(const ConvArgs& args, ThreadPool& pool) const = 0;
+};
+
+// The fastest. Winograd's method is considered only if the weights are `packed_once`, and unless the environment
+// variable RUNNEL_WINOGRAD is 0.
+std::unique_ptr<Convolver> ChooseConvolver(const ConvShape& shape, bool packed_once);
+// The gradient with respect to the input, which is also known as a transposed convolution.
+std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape);
+
+// What those choose among.
+std::unique_ptr<Convolver> DirectConvolver(const ConvShape& shape, bool transposed);
+std::unique_ptr<Convolver> DepthwiseConvolver(const ConvShape& shape);
+std::unique_ptr<Convolver> TransposedDepthwiseConvolver(const ConvShape& shape);
+// For planar 3x3 filters with no stride, dilation or groups. `tile`, the side of an output tile, is 2 or 4.
+std::unique_ptr<Convolver> WinogradConvolver(const ConvShape& shape, int tile);
+
+// The gradient with respect to the filter. `scratch` is called at most once, and gives floats aligned to 64 bytes.
+void FilterGradient(const ConvShape& shape, const float* input, const float* output_gradient, float* filter_gradient,
+                    FunctionRef<float*(int64_t)> scratch, ThreadPool& pool);
+
+}  // namespace runnel::simd

@@ -1,0 +1,399 @@
+// Cuts matrix products into blocks for the caches and tasks for the threads.
+
+#include "simd/gemm.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include "simd/gemm_kernels.h"
+#include "simd/isa.h"
+
+namespace runnel::simd {
+namespace {
+
+// An unpacked operand is packed a piece at a time into this much of the stack, which stays in L1 or close to it.
+constexpr int64_t kPieceFloats = 8192;
+// Sums that need more than the tiles can do for them are finished this many rows at a time, while still in L1.
+constexpr int64_t kFinishRows = 48;
+constexpr int64_t kNoRuns[] = {0};
+
+// The largest of the nearly equal parts, none over `limit`, that `count` is cut into.
+int64_t EvenPart(int64_t count, int64_t limit) {
+  return count <= limit ? count : DivideUp(count, DivideUp(count, limit));
+}
+
+// The depth of a block of packed weights. Two blocks, one in use and one arriving, take a quarter of L2.
+int64_t PackedBlockDepth(const TileSet& tiles) { return std::min<int64_t>(L2Floats() / 8 / tiles.panel_width(), 512); }
+
+// One call of MultiplyPart.
+class BlockedProduct {
+ public:
+  BlockedProduct(const Product& product, Range rows, Range columns)
+      : p_(product),
+        tiles_(Tiles()),
+        width_(tiles_.panel_width()),
+        rows_(rows),
+        columns_(columns),
+        // Packing pays only when several tiles then read rows that were far apart.
+        in_place_(!p_.b.is_packed && p_.b.column_stride == 1 &&
+                  (rows.size() <= 2 * tiles_.max_rows[tiles_.panel_vectors] || p_.b.row_stride <= width_)) {}
+
+  void Run() {
+    const int64_t limit = DepthLimit();
+    const int64_t block_rows = EvenPart(rows_.size(), std::max(kFinishRows, RowBudget(std::min(limit, p_.depth))));
+    for (int64_t row = rows_.begin; row < rows_.end; row += block_rows) {
+      const Range rows = {row, std::min(row + block_rows, rows_.end)};
+      int64_t k = 0;
+      do {
+        const Range depths = {k, k + BlockDepth(k, limit)};
+        for (int64_t column = columns_.begin; column < columns_.end;) column += RunPanels(rows, column, depths);
+        k = depths.end;
+      } while (k < p_.depth);
+    }
+  }
+
+ private:
+  int64_t DepthLimit() const {
+    if (p_.b.is_packed) return rows_.size() <= kMaxWideRows ? std::max<int64_t>(p_.depth, 1) : PackedBlockDepth(tiles_);
+    // Long rows are read across, as many at a time as the hardware's prefetcher follows.
+    if (in_place_ && p_.columns > kMaxWideWidth && p_.depth * p_.columns > L2Floats() / 4) return 16;
+    return kPieceFloats / width_;
+  }
+
+  // The rows of a block of a, which every panel reads again from L2.
+  static int64_t RowBudget(int64_t depth) { return L2Floats() / 2 / std::max<int64_t>(depth, 256); }
+
+  // A block is whole runs or a part of one.
+  int64_t BlockDepth(int64_t k, int64_t limit) const {
+    const int64_t length = p_.a.run_length;
+    if (p_.a.runs == nullptr || p_.depth == 0) return EvenPart(p_.depth - k, limit);
+    if (length > limit) return EvenPart(length - k % length, limit);
+    return EvenPart((p_.depth - k) / length, limit / length) * length;
+  }
+
+  void SetLeft(TileArgs& args, int64_t row, Range depths) const {
+    args.a = p_.a;
+    args.run_count = 1;
+    if (p_.a.rows.offsets != nullptr) {
+      args.a.rows.offsets += row;
+    } else {
+      args.a.data += row * p_.a.rows.stride;
+    }
+    if (p_.a.runs == nullptr || p_.depth == 0) {
+      args.a.data += depths.begin * p_.a.step;
+      args.a.runs = kNoRuns;
+      args.a.run_length = depths.size();
+      return;
+    }
+    args.a.data += depths.begin % p_.a.run_length * p_.a.step;
+    args.a.runs += depths.begin / p_.a.run_length;
+    args.a.run_length = std::min(p_.a.run_length, depths.size());
+    args.run_count = depths.size() / args.a.run_length;
+  }
+
+  int64_t PaddedWidth(int64_t column) const {
+    return std::min(width_, (p_.columns - column + tiles_.lanes - 1) & -int64_t{tiles_.lanes});
+  }
+  const float* PackedAt(int64_t k, int64_t column) const {
+    return p_.b.data + column * p_.depth + k * PaddedWidth(column);
+  }
+
+  void SetRight(TileArgs& args, int64_t rows, int64_t column, int64_t count, Range depths) {
+    args.prefetch = args.prefetch_end = 0;
+    args.b_step = PaddedWidth(column);
+    if (p_.b.is_packed) {
+      args.b = PackedAt(depths.begin, column);
+      args.b_panel_stride = width_ * p_.depth;
+      if (rows <= kMaxWideRows) return;
+      // After the last block comes, most likely, this thread's next task: the next columns, or these again.
+      int64_t next_k = depths.begin;
+      int64_t next_column = column + width_;
+      if (next_column >= columns_.end) {
+        next_k = depths.end < p_.depth ? depths.end : 0;
+        if (next_k > 0 || next_column >= p_.columns) next_column = columns_.begin;
+      }
+      PrefetchDuring(args, rows, PackedAt(next_k, next_column), depths.size() * PaddedWidth(next_column));
+      return;
+    }
+    RightMatrix part = p_.b;
+    part.data += depths.begin * part.row_stride + column * part.column_stride;
+    if (in_place_ && (count & (tiles_.lanes - 1)) == 0) {
+      args.b = part.data;
+      args.b_step = part.row_stride;
+      args.b_panel_stride = width_;
+    } else {
+      PackPanel(part, depths.size(), count, nullptr, piece_);
+      args.b = piece_;
+    }
+  }
+
+  // Runs the panel at `column`, or several, and returns the number of columns done.
+  int64_t RunPanels(Range rows, int64_t column, Range depths) {
+    int64_t count = std::min(width_, columns_.end - column);
+    TileKernel wide = nullptr;
+    if (rows.size() <= kMaxWideRows && (p_.b.is_packed || in_place_)) {
+      const int64_t span = tiles_.wide_panels[rows.size()] * width_;
+      if (span > 0 && column + span <= columns_.end) {
+        wide = tiles_.wide_kernels[rows.size()];
+        count = span;
+      }
+    }
+    const int vectors = static_cast<int>(count + tiles_.lanes - 1) >> __builtin_ctz(tiles_.lanes);
+    const int64_t padded = int64_t{vectors} * tiles_.lanes;
+    TileArgs args;
+    SetLeft(args, rows.begin, depths);
+    SetRight(args, rows.size(), column, count, depths);
+    const auto run = [&](int64_t height) { wide != nullptr ? wide(args, 1) : RunTiles(tiles_, args, height, vectors); };
+
+    const Epilogue& epilogue = p_.epilogue;
+    const bool resumes = depths.begin > 0 || p_.accumulate;
+    const bool last = depths.end == p_.depth;
+    const bool stores_in_place = padded == count && p_.c_rows.offsets == nullptr;
+    const bool finishes = last && stores_in_place && epilogue.activation == Activation::kNone;
+    args.residual = nullptr;
+    args.min = finishes ? epilogue.min : Epilogue().min;
+    args.max = finishes ? epilogue.max : Epilogue().max;
+    args.start = epilogue.bias != nullptr ? epilogue.bias + column : kZeros;
+    args.start_stride = 0;
+    if (!stores_in_place) {
+      RunThroughBuffer(args, rows, {column, column + count}, padded, resumes, last, run);
+      return count;
+    }
+
+    const int64_t stride = args.c_stride = p_.c_rows.stride;
+    args.c = p_.c + rows.begin * stride + column;
+    if (resumes) {
+      args.start = args.c;
+      args.start_stride = stride;
+    }
+    if (finishes || !last) {
+      if (finishes && epilogue.residual != nullptr) args.residual = epilogue.residual + (args.c - p_.c);
+      run(rows.size());
+      return count;
+    }
+    const int64_t chunk = EvenPart(rows.size(), kFinishRows);
+    for (int64_t left = rows.size(); left > 0; left -= chunk) {
+      float* c = args.c;
+      run(std::min(left, chunk));
+      Finish(c, stride, c, p_.c_rows, std::min(left, chunk), count, epilogue.At(c - p_.c, column));
+    }
+    return count;
+  }
+
+  // Tiles write whole vectors at even strides, so ragged or scattered results go through a buffer.
+  void RunThroughBuffer(TileArgs& args, Range rows, Range columns, int64_t padded, bool resumes, bool last,
+                        FunctionRef<void(int64_t)> run) const {
+    alignas(64) float sums[kFinishRows * kMaxPanelWidth];
+    alignas(64) float bias[kMaxWideWidth];
+    const int64_t count = columns.size();
+    if (padded != count) {
+      std::fill(std::copy_n(args.start, count, bias), bias + padded, 0.0F);
+      args.start = bias;
+    }
+    const int64_t chunk = EvenPart(rows.size(), kFinishRows);
+    for (int64_t row = rows.begin; row < rows.end; row += chunk) {
+      const int64_t height = std::min(chunk, rows.end - row);
+      Rows to_rows = p_.c_rows;
+      int64_t offset = columns.begin;
+      if (to_rows.offsets != nullptr) {
+        to_rows.offsets += row;
+      } else {
+        offset += row * to_rows.stride;
+      }
+      if (resumes) {
+        for (int64_t r = 0; r < height; ++r) {
+          PackPanel({.data = p_.c + offset + to_rows[r]}, 1, count, nullptr, sums + r * padded);
+        }
+        args.start = sums;
+        args.start_stride = padded;
+      }
+      args.c = sums;
+      args.c_stride = padded;
+      run(height);
+      Finish(sums, padded, p_.c + offset, to_rows, height, count,
+             last ? p_.epilogue.At(offset, columns.begin) : Epilogue());
+    }
+  }
+
+  const Product& p_;
+  const TileSet& tiles_;
+  const int64_t width_;
+  const Range rows_;
+  const Range columns_;
+  const bool in_place_;  // Whether tiles read an unpacked b where it lies.
+  alignas(64) float piece_[kPieceFloats];
+};
+
+// Whether both operands run along the depth, and there are too few columns to fill a vector or rows to repay packing.
+bool SuitsDots(const Product& p) {
+  const bool along_depth = !p.b.is_packed && p.b.row_stride == 1 && p.a.step == 1 && p.a.runs == nullptr;
+  return along_depth && p.depth >= 32 && (p.columns <= 2 || p.rows <= 4);
+}
+
+void MultiplyByDots(const Product& p, Range rows, Range columns) {
+  const auto add = [&](int64_t row, int64_t column, float sum) {
+    float& c = p.c[p.c_rows[row] + column];
+    c = sum + (p.accumulate ? c : p.epilogue.bias != nullptr ? p.epilogue.bias[column] : 0);
+  };
+  // Each piece of the longer side is read from memory once.
+  constexpr int64_t kPiece = 8;
+  float sums[kPiece];
+  if (p.columns <= 2 && p.a.rows.offsets == nullptr) {
+    for (int64_t row = rows.begin; row < rows.end; row += kPiece) {
+      const int64_t count = std::min(kPiece, rows.end - row);
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        Dots(p.b.data + column * p.b.column_stride, p.a.data + p.a.rows[row], p.a.rows.stride, count, p.depth, sums);
+        for (int64_t i = 0; i < count; ++i) add(row + i, column, sums[i]);
+      }
+    }
+  } else {
+    for (int64_t column = columns.begin; column < columns.end; column += kPiece) {
+      const int64_t count = std::min(kPiece, columns.end - column);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        Dots(p.a.data + p.a.rows[row], p.b.data + column * p.b.column_stride, p.b.column_stride, count, p.depth, sums);
+        for (int64_t i = 0; i < count; ++i) add(row, column + i, sums[i]);
+      }
+    }
+  }
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t offset = p.c_rows[row] + columns.begin;
+    Finish(p.c + offset, 0, p.c + offset, {}, 1, columns.size(), p.epilogue.At(offset, columns.begin));
+  }
+}
+
+// Roughly; a single row is bound by reading the weights.
+double CyclesOf(const Product& p) {
+  const auto vectors = static_cast<double>((p.columns + kMaxLanes - 1) / kMaxLanes);
+  return static_cast<double>(p.rows + 2) * vectors * static_cast<double>(p.depth + 8);
+}
+
+// How a product is cut into tasks. Neighbouring tasks go to one thread, so they share the larger operand's part.
+class Grid {
+ public:
+  Grid(const Product& p, int64_t products, int threads) : unit_(PanelWidth()) {
+    const TileSet& tiles = Tiles();
+    // Several tasks a thread even out cores that run at different speeds, as long as each repays its start.
+    constexpr double kTaskCycles = 40000;
+    const double cycles = CyclesOf(p) * static_cast<double>(products);
+    const auto each = static_cast<int64_t>(std::clamp(cycles / kTaskCycles / threads, 1.0, 8.0));
+    const int64_t wanted = DivideUp(each * threads, products);
+    const int64_t least = DivideUp(threads, products);
+    const auto whole_rounds = [&](int64_t tasks) { return std::max(least, tasks / least * least); };
+    if (p.rows <= kMaxWideRows) {
+      // Weights are all the traffic. Each thread keeps its columns from call to call, and them in its cache.
+      unit_ *= std::max(1, tiles.wide_panels[p.rows]);
+      column_parts_ = std::min(DivideUp(p.columns, unit_), p.depth * p.columns > L2Floats() * threads ? wanted : least);
+      return;
+    }
+    const int64_t panels = DivideUp(p.columns, unit_);
+    if (p.rows >= p.columns || panels < least) {
+      // Each task reads all of b, from further away if it is large, and packs it too if need be.
+      const bool at_hand = p.b.is_packed ? p.depth * p.columns <= L2Floats() / 2 : p.b.row_stride <= unit_;
+      row_parts_ = std::min(p.rows, whole_rounds(std::min(wanted, p.rows / (at_hand ? 24 : 96))));
+      return;
+    }
+    // Each task reads all of a.
+    column_parts_ = std::min(panels, p.rows * p.depth <= L2Floats() / 2 ? wanted : least);
+    if (panels % least != 0 && panels < 8 * least) {
+      column_parts_ = panels;
+      row_parts_ = std::min(least, DivideUp(p.rows, 12));
+    } else {
+      while (panels % column_parts_ != 0 && column_parts_ > least) --column_parts_;
+      column_parts_ = whole_rounds(column_parts_);
+    }
+  }
+
+  int64_t tasks() const { return row_parts_ * column_parts_; }
+
+  void Run(const Product& p, int64_t task) const {
+    const Range units = ShareOf(DivideUp(p.columns, unit_), column_parts_, task / row_parts_);
+    MultiplyPart(p, ShareOf(p.rows, row_parts_, task % row_parts_),
+                 {units.begin * unit_, std::min(units.end * unit_, p.columns)});
+  }
+
+ private:
+  int64_t unit_;
+  int64_t row_parts_ = 1;
+  int64_t column_parts_ = 1;
+};
+
+}  // namespace
+
+void RunTiles(const TileSet& tiles, TileArgs& args, int64_t rows, int vectors) {
+  const auto& kernels = tiles.kernels[vectors];
+  if (rows <= tiles.max_rows[vectors]) return kernels[rows](args, 1);
+  const int64_t count = DivideUp(rows, tiles.max_rows[vectors]);
+  const int64_t height = rows / count;
+  const int64_t taller = rows % count;
+  if (taller > 0) kernels[height + 1](args, taller);
+  kernels[height](args, count - taller);
+}
+
+void PrefetchDuring(TileArgs& args, int64_t rows, const float* next, int64_t count) {
+  args.prefetch = reinterpret_cast<uintptr_t>(next);
+  args.prefetch_end = args.prefetch + count * sizeof(float);
+  // At full pace four tiles fetch a whole panel. With more, a slower pace leaves room for the other streams.
+  args.prefetch_step = rows < 48 ? 64 : rows < 96 ? 32 : 16;
+}
+
+void MultiplyPart(const Product& product, Range rows, Range columns) {
+  if (rows.size() <= 0 || columns.size() <= 0) return;
+  if (SuitsDots(product)) return MultiplyByDots(product, rows, columns);
+  BlockedProduct(product, rows, columns).Run();
+}
+
+void Multiply(const Product& product) { MultiplyPart(product, {0, product.rows}, {0, product.columns}); }
+
+void Multiply(const Product& product, ThreadPool& pool) {
+  if (!pool.WorthSplitting(CyclesOf(product)) || product.rows == 0) return Multiply(product);
+  const Grid grid(product, 1, pool.threads());
+  pool.Run(grid.tasks(), [&](int64_t task, int /*worker*/) { grid.Run(product, task); });
+}
+
+void MultiplyEach(int64_t count, FunctionRef<Product(int64_t)> product, ThreadPool& pool, bool interleaved) {
+  if (count == 0) return;
+  const Product first = product(0);
+  if (count == 1) return Multiply(first, pool);
+  if (first.rows == 0 || first.columns == 0 || (!interleaved && count >= 8 * pool.threads()) ||
+      !pool.WorthSplitting(CyclesOf(first) * static_cast<double>(count))) {
+    pool.For(count, static_cast<int64_t>(CyclesOf(first)) + 200, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) Multiply(product(i));
+    });
+    return;
+  }
+  const Grid grid(first, interleaved ? 1 : count, pool.threads());
+  pool.Run(grid.tasks() * count, [&](int64_t task, int /*worker*/) {
+    if (interleaved) return grid.Run(product(task % count), task / count);
+    grid.Run(product(task / grid.tasks()), task % grid.tasks());
+  });
+}
+
+int64_t PanelWidth() { return Tiles().panel_width(); }
+int64_t VectorWidth() { return Tiles().lanes; }
+
+int64_t PackedSize(int64_t depth, int64_t columns) { return depth * DivideUp(columns, VectorWidth()) * VectorWidth(); }
+
+void PackRows(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, const float* scale, float* packed) {
+  const int64_t width = PanelWidth();
+  for (int64_t column = 0; column < columns; column += width) {
+    const int64_t count = std::min(width, columns - column);
+    RightMatrix part = b;
+    part.data += column * b.column_stride;
+    PackPanel(part, rows.size(), count, scale != nullptr ? scale + column : nullptr,
+              packed + column * depth + PackedSize(rows.begin, count));
+  }
+}
+
+void Pack(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* packed, ThreadPool& pool) {
+  constexpr int64_t kRows = 32;
+  pool.For(DivideUp(depth, kRows), kRows * columns, [&](int64_t begin, int64_t end) {
+    for (int64_t k = begin * kRows; k < end * kRows; k += kRows) {
+      RightMatrix part = b;
+      part.data += k * b.row_stride;
+      PackRows(part, {k, std::min(k + kRows, depth)}, depth, columns, scale, packed);
+    }
+  });
+}
+
+}  // namespace runnel::simd

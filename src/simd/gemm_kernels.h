@@ -1,0 +1,71 @@
+#pragma once
+
+// What the matrix product and the convolutions need from each instruction set.
+
+#include <cstdint>
+
+#include "simd/gemm.h"
+#include "simd/isa.h"
+
+namespace runnel::simd {
+
+inline constexpr int kMaxLanes = 16;
+inline constexpr int kMaxPanelVectors = 4;
+inline constexpr int kMaxPanelWidth = kMaxLanes * kMaxPanelVectors;
+inline constexpr int kMaxTileRows = 12;
+inline constexpr int kMaxWideRows = 3;
+inline constexpr int kMaxWideWidth = 128;
+alignas(64) inline constexpr float kZeros[kMaxWideWidth] = {};
+
+inline int64_t L2Floats() { return static_cast<int64_t>(Caches().l2 / sizeof(float)); }
+
+// A column of tiles of one product. Kernels move the fields of a, start, c, residual and prefetch past their rows.
+struct TileArgs {
+  LeftMatrix a;  // `runs` is never null here.
+  int64_t run_count;
+  const float* b;
+  int64_t b_step;
+  int64_t b_panel_stride;  // For tiles that span several panels.
+  // What the sums start from: a bias, with a stride of 0, or earlier sums.
+  const float* start;
+  int64_t start_stride;
+  float* c;
+  int64_t c_stride;
+  const float* residual;  // May be null. Has the stride of c.
+  float min;
+  float max;
+  // Weights that will be needed next. They are drawn into L2 this many bytes at a time while the tiles are computed.
+  uintptr_t prefetch;
+  uintptr_t prefetch_end;
+  int64_t prefetch_step;
+};
+
+using TileKernel = void (*)(TileArgs& args, int64_t tiles);
+
+struct TileSet {
+  int lanes;
+  int panel_vectors;
+  // Both by the number of vectors in a row, and the kernels then by the number of rows.
+  int max_rows[kMaxPanelVectors + 1];
+  TileKernel kernels[kMaxPanelVectors + 1][kMaxTileRows + 1];
+  // Few rows leave too few sums in flight in one panel, so these tiles span several. By rows; 0 where there is none.
+  int wide_panels[kMaxWideRows + 1];
+  TileKernel wide_kernels[kMaxWideRows + 1];
+
+  int64_t panel_width() const { return int64_t{lanes} * panel_vectors; }
+};
+
+const TileSet& Tiles();
+
+// Computes `rows` rows of `vectors` vectors with tiles of nearly equal height.
+void RunTiles(const TileSet& tiles, TileArgs& args, int64_t rows, int vectors);
+// Has the next `rows` rows of tiles prefetch these floats. Call it once the depth is set.
+void PrefetchDuring(TileArgs& args, int64_t rows, const float* next, int64_t count);
+
+// Packs `depth` rows of one panel of `columns` columns.
+void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* panel);
+
+// sums[i] = the dot product of `one` and others + i * stride.
+void Dots(const float* one, const float* others, int64_t stride, int64_t count, int64_t depth, float* sums);
+
+}  // namespace runnel::simd
