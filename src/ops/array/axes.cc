@@ -14,6 +14,21 @@ int64_t DimProduct(const Shape& shape, int begin, int end) {
   return product;
 }
 
+bool NextPosition(Dims& position, const Dims& box) {
+  for (size_t i = position.size(); i-- > 0;) {
+    if (++position[i] < box[i]) return true;
+    position[i] = 0;
+  }
+  return false;
+}
+
+Shape RowShape(const Shape& data, const Shape& indices) {
+  if (data.unknown_rank() || indices.unknown_rank()) return {};
+  Require(data.Sub(0, indices.rank()).IsCompatibleWith(indices),
+          "the shape of the data, {}, must start with that of its indices, {}", data, indices);
+  return data.Sub(indices.rank());
+}
+
 Dims NormalizePermutation(const Dims& axes) {
   Dims permutation = axes;
   Dims seen(axes.size());

@@ -20,6 +20,12 @@ struct AxisSplit {
   int64_t inner;
 };
 
+// Moves on to the next position along the leading axes of a box, in row-major order; false after the last.
+bool NextPosition(Dims& position, const Dims& box);
+
+// What is left of the shape of `data` after that of `indices`, with which it must start.
+Shape RowShape(const Shape& data, const Shape& indices);
+
 // The permutation that `axes` spells out, in which negative entries count from the end.
 Dims NormalizePermutation(const Dims& axes);
 // These two take a valid permutation. Element i of the second's result is values[permutation[i]].

@@ -13,15 +13,6 @@
 namespace runnel {
 namespace {
 
-// Moves on to the next position of a box in row-major order; false after the last.
-bool Advance(Dims& position, const Dims& box) {
-  for (size_t i = box.size(); i-- > 0;) {
-    if (++position[i] < box[i]) return true;
-    position[i] = 0;
-  }
-  return false;
-}
-
 // Pairs dense[i] with space[start + i * step] along one axis, and narrows the box to where the latter is in [0, size).
 void Sample(int axis, int64_t start, int64_t step, int64_t size, Dims& box, Layout& dense, Layout& space) {
   const auto first_from = [&](int64_t at) {
@@ -87,7 +78,7 @@ Kernel PrepareBatch(KernelContext& k) {
   const Paddings margins = PaddingsOf(k.value(k.num_inputs() - 1));
   std::vector<StridedCopy> copies;
   Dims position(block.size());
-  for (bool more = space.num_elements() > 0; more; more = Advance(position, block)) {
+  for (bool more = space.num_elements() > 0; more; more = NextPosition(position, block)) {
     Dims box = batched.dim_sizes();
     box[0] = space[0];
     Layout in_batch = Layout::Of(batched).Slice(0, static_cast<int64_t>(copies.size()) * space[0]);
@@ -190,7 +181,7 @@ Kernel PreparePatches(KernelContext& k) {
   const TensorShape output = TensorShape::From(k.output_shape(0));
   std::vector<StridedCopy> copies;
   Dims position(window.sizes.size());
-  for (bool more = output.num_elements() > 0; more; more = Advance(position, window.sizes)) {
+  for (bool more = output.num_elements() > 0; more; more = NextPosition(position, window.sizes)) {
     Dims box = output.dim_sizes();
     box.back() = input[-1];
     Layout to = Layout::Of(output).Slice(window.rank - 1, static_cast<int64_t>(copies.size()) * input[-1]);

@@ -13,6 +13,8 @@ template <Combine kHow, class T>
 T Merged(T a, T b) {
   if constexpr (std::is_same_v<T, half> || std::is_same_v<T, bfloat16>) {
     return T(Merged<kHow, float>(a, b));
+  } else if constexpr (std::is_same_v<T, tstring>) {
+    return a.append(b);
   } else if constexpr (kHow == Combine::kAdd) {
     return static_cast<T>(a + b);
   } else if constexpr (kHow == Combine::kSub) {
@@ -26,9 +28,9 @@ T Merged(T a, T b) {
     }
     return static_cast<T>(a / b);
   } else if constexpr (kHow == Combine::kMin) {
-    return b < a ? b : a;
+    return a < b ? a : b;
   } else {
-    return a < b ? b : a;
+    return a > b ? a : b;
   }
 }
 
@@ -75,7 +77,7 @@ CombineLoop CombineLoopFor(Combine how, DataType type) {
   constexpr auto kOrderedTypes = kRealTypes + Types<bool>();
   switch (how) {
     case Combine::kAdd:
-      return LoopAmong<Combine::kAdd>(kNumberTypes + Types<bool>(), type);
+      return LoopAmong<Combine::kAdd>(kNumberTypes + Types<bool, tstring>(), type);
     case Combine::kSub:
       return LoopAmong<Combine::kSub>(kNumberTypes + Types<bool>(), type);
     case Combine::kMul:

@@ -45,4 +45,10 @@ void ScatterRows(ThreadPool& pool, Combine how, Tensor& to, Span<const int64_t> 
 void SumIntoSources(ThreadPool& pool, Tensor& sums, const Tensor& gradient,
                     FunctionRef<void(Tensor& spread, const Tensor& sources)> copy);
 
+// Makes the kernel or gradient of one op from a function that serves several.
+template <auto kFunction, auto kHow, class Context>
+void With(Context& context) {
+  kFunction(context, kHow);
+}
+
 }  // namespace runnel

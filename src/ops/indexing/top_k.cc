@@ -1,0 +1,224 @@
+// Selecting and searching by order.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+#include "ops/array/axes.h"
+#include "ops/array/block_copier.h"
+#include "ops/array/gradient_util.h"
+#include "ops/array/index_output.h"
+#include "ops/indexing/keys.h"
+#include "ops/op.h"
+
+namespace runnel {
+namespace {
+
+// Sorts the better first: the higher key, and of equal ones the earlier.
+struct Candidate {
+  bool operator<(const Candidate& other) const { return key != other.key ? key > other.key : index < other.index; }
+  int64_t key;
+  int64_t index;
+};
+
+// The elements of a tensor along one axis, and whether the largest or the smallest are best.
+struct Line {
+  const Tensor& x;
+  int64_t first;
+  int64_t stride;
+  int64_t size;
+  bool largest;
+};
+
+// Leaves the best `count` elements in `best`, with the worst of them last. Only those that beat the worst so far are
+// noted, and the notes are thinned out whenever they have doubled, so the time is linear.
+void SelectBest(const Line& line, int64_t count, std::vector<Candidate>& best) {
+  constexpr int64_t kChunk = 128;
+  const auto thin_out = [&] {
+    std::nth_element(best.begin(), best.begin() + count - 1, best.end());
+    best.resize(count);
+  };
+  const int64_t flip = line.largest ? 0 : -1;
+  int64_t keys[kChunk];
+  int64_t worst = 0;
+  bool full = false;
+  best.clear();
+  for (int64_t start = 0; start < line.size; start += kChunk) {
+    const int64_t length = std::min(kChunk, line.size - start);
+    OrderKeys(line.x, line.first + start * line.stride, line.stride, length, keys);
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t key = keys[i] ^ flip;
+      if (key <= worst && full) continue;
+      best.push_back({key, start + i});
+      if (best.size() < 2 * count + 8) continue;
+      thin_out();
+      worst = best.back().key;
+      full = true;
+    }
+  }
+  thin_out();
+}
+
+int64_t ReducedAxis(const NodeContext& node) { return node.attrs().IntOr("reduction_dimension", -1); }
+
+// How many candidates ApproxTopK gives when it does not aggregate them: whole tiles, enough for the recall asked for.
+int64_t CandidateCount(const Attrs& attrs, int64_t size, int rank) {
+  const int64_t k = attrs.Int("k");
+  const int64_t tile = rank == 1 ? 1024 : 128;
+  const float recall = attrs.Float("recall_target");
+  if (size <= tile) return size;
+  if (k <= 1) return tile;
+  if (recall == 1) return size;
+  const double wanted =
+      std::clamp(static_cast<double>(1 - k) / std::log(recall), static_cast<double>(tile), static_cast<double>(size));
+  const int64_t logical = std::max(attrs.Int("reduction_input_size_override"), size);
+  const int halvings = static_cast<int>(std::min(std::bit_width<uint64_t>(logical / static_cast<int64_t>(wanted)) - 1,
+                                                 std::bit_width<uint64_t>(size / tile - 1)));
+  return halvings == 0 ? size : std::min(size, (((size - 1) / tile >> halvings) + 1) * tile);
+}
+
+void TopKShape(ShapeContext& c) {
+  Shape shape = c.input_at_least(0, 1);
+  if (c.num_inputs() == 2) c.input(1, 0);
+  int64_t count = c.num_inputs() == 2 ? DimFromInput(c, 1, "k") : c.attrs().Int("k");
+  const float recall = c.attrs().FloatOr("recall_target", 1);
+  Require(recall > 0 && recall <= 1, "recall_target must be in (0, 1], but is {}", recall);
+  if (shape.unknown_rank()) return;
+  const int axis = NormalizeAxis(ReducedAxis(c), shape.rank());
+  Require(shape[axis] == kUnknownDim || count <= shape[axis], "k is {}, but axis {} of shape {} is shorter", count,
+          axis, shape);
+  if (!c.attrs().BoolOr("aggregate_to_topk", true)) count = CandidateCount(c.attrs(), shape[axis], shape.rank());
+  shape.set_dim(axis, count);
+  c.set_output(0, shape);
+  c.set_output(1, shape);
+}
+
+// Always exact and sorted, which is also right where neither is asked for.
+void TopK(KernelContext& k) {
+  const Tensor& x = k.input(0);
+  Tensor& values = k.output(0);
+  const int axis = NormalizeAxis(ReducedAxis(k), x.dims());
+  const AxisSplit split(x.shape(), axis);
+  const int64_t count = values.dim_size(axis);
+  const bool largest = k.attrs().BoolOr("is_max_k", true);
+  const BlockCopier element(x.dtype(), 1);
+  Dims indices(values.NumElements());
+  k.pool().For(indices.empty() ? 0 : split.outer * split.inner, 4 * split.size + 50 * count,
+               [&](int64_t begin, int64_t end) {
+                 std::vector<Candidate> best;
+                 for (int64_t i = begin; i < end; ++i) {
+                   const int64_t outer = i / split.inner * split.inner;
+                   const int64_t first = outer * split.size + i - outer;
+                   SelectBest({x, first, split.inner, split.size, largest}, count, best);
+                   std::sort(best.begin(), best.end());
+                   int64_t at = outer * count + i - outer;
+                   for (const Candidate& pick : best) {
+                     indices[at] = pick.index;
+                     element.One(values.base<char>() + at * element.bytes(),
+                                 x.base<char>() + (first + pick.index * split.inner) * element.bytes());
+                     at += split.inner;
+                   }
+                 }
+               });
+  StoreInts(k.output(1), indices.data());
+}
+
+void TopKGradient(GradientContext& g) {
+  const int64_t axis = ReducedAxis(g);
+  const Expr shape = g.ShapeOf(g.input(0));
+  const Expr inner = axis == -1 ? g.Int(1) : ProductOf(Tail(shape, g.Int(axis + 1)));
+  const Expr positions = Positions(g.ShapeOf(g.output(1)));
+  const Expr outer = g.Op("FloorDiv", {positions, DimOf(g.output(1), axis) * inner});
+  const Expr sources =
+      (outer * DimOf(g.input(0), axis) + g.Cast(g.output(1), DT_INT32)) * inner + g.Op("FloorMod", {positions, inner});
+  g.set(0, g.Reshape(g.Op("UnsortedSegmentSum", {g.grad(), sources, ProductOf(shape)}), shape));
+}
+
+void NthElementShape(ShapeContext& c) {
+  const Shape& shape = c.input_at_least(0, 1);
+  c.input(1, 0);
+  const int64_t n = DimFromInput(c, 1, "n");
+  Require(shape[-1] == kUnknownDim || n < shape[-1], "n is {}, but the input has shape {}", n, shape);
+  c.set_output(0, shape.Sub(0, -1));
+}
+
+void NthElement(KernelContext& k) {
+  const Tensor& x = k.input(0);
+  Tensor& out = k.output(0);
+  const int64_t size = x.dim_size(-1);
+  const int64_t n = ScalarInt(k.input(1));
+  const bool reverse = k.attrs().Bool("reverse");
+  k.pool().For(out.NumElements(), 20 * size, [&](int64_t begin, int64_t end) {
+    std::vector<Candidate> best;
+    for (int64_t i = begin; i < end; ++i) {
+      SelectBest({x, i * size, 1, size, reverse}, n + 1, best);
+      CopyElements(out, i, x, i * size + best.back().index, 1);
+    }
+  });
+}
+
+// Values that tie for the result share its gradient.
+void NthElementGradient(GradientContext& g) {
+  const Expr last = g.Int(-1);
+  const Expr wins = g.Cast(g.Op("Equal", {g.Op("ExpandDims", {g.output(0), last}), g.input(0)}), g.type(g.input(0)));
+  g.set(0, wins * g.Op("ExpandDims", {g.grad() / g.Op("Sum", {wins, last}), last}));
+}
+
+void InTopKShape(ShapeContext& c) {
+  if (c.num_inputs() == 3) c.input(2, 0);
+  c.set_output(0, {MergeDims(c.input(0, 2)[0], c.input(1, 1)[0])});
+}
+
+// False where the target is no class, or a prediction is not finite.
+void InTopK(KernelContext& k) {
+  const int64_t count = k.num_inputs() == 3 ? ScalarInt(k.input(2)) : k.attrs().Int("k");
+  const int64_t classes = k.input(0).dim_size(1);
+  const Dims targets = IntsOf(k.input(1));
+  bool* out = k.output(0).base<bool>();
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const float* row = k.input(0).base<float>() + i * classes;
+    out[i] = targets[i] >= 0 && targets[i] < classes &&
+             std::all_of(
+                 row, row + classes, [](float p) { return std::isfinite(p); }) &&
+             std::count_if(row, row + classes, [target = row[targets[i]]](float p) { return p > target; }) < count;
+  }
+}
+
+void BoundShape(ShapeContext& c) {
+  const Shape values = c.input(1, 2);
+  c.set_output(0, {MergeDims(c.input(0, 2)[0], values[0]), values[1]});
+}
+
+void Bound(KernelContext& k) {
+  const bool upper = k.op() == "UpperBound";
+  const Dims sorted = OrderKeys(k.input(0));
+  Dims values = OrderKeys(k.input(1));
+  const int64_t size = k.input(0).dim_size(1);
+  const int64_t per_row = k.input(1).dim_size(1);
+  // No number compares below a NaN, so the lower bound of one is the start.
+  const bool has_nans = DataTypeIsFloating(k.input(1).dtype());
+  k.pool().For(static_cast<int64_t>(values.size()), 100, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t* row = sorted.data() + i / per_row * size;
+      const int64_t key = has_nans && !upper && values[i] == kNanKey ? INT64_MIN : values[i];
+      values[i] = (upper ? std::upper_bound(row, row + size, key) : std::lower_bound(row, row + size, key)) - row;
+    }
+  });
+  StoreInts(k.output(0), values.data());
+}
+
+const OpRecord kOps[] = {
+    {.name = "TopK", .shape = TopKShape, .run = TopK, .gradient = TopKGradient},
+    {.name = "TopKV2", .shape = TopKShape, .run = TopK, .gradient = TopKGradient},
+    {.name = "ApproxTopK", .shape = TopKShape, .run = TopK, .gradient = TopKGradient},
+    {.name = "NthElement", .shape = NthElementShape, .run = NthElement, .gradient = NthElementGradient},
+    {.name = "InTopK", .shape = InTopKShape, .run = InTopK},
+    {.name = "InTopKV2", .shape = InTopKShape, .run = InTopK},
+    {.name = "LowerBound", .shape = BoundShape, .run = Bound},
+    {.name = "UpperBound", .shape = BoundShape, .run = Bound},
+};
+const OpFamily kFamily(kOps);
+
+}  // namespace
+}  // namespace runnel
