@@ -1,0 +1,3 @@
+add_executable(kernels_bench EXCLUDE_FROM_ALL kernels_bench.cc fma_peak.cc)
+target_include_directories(kernels_bench PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(kernels_bench PRIVATE runnel_base runnel_simd)
