@@ -39,6 +39,11 @@ void FillOutputAs(KernelContext& k, int i, DataType type, FunctionRef<void(Tenso
   CastElements(stand_in, output);
 }
 
+int64_t TruncateCoordinate(float coordinate) {
+  constexpr float kFar = 0x1p60f;
+  return static_cast<int64_t>(coordinate > -kFar ? std::min(coordinate, kFar) : -kFar);
+}
+
 AxisMap::AxisMap(const Attrs& attrs, int64_t original_size, int64_t resized_size)
     : original_size_(original_size),
       resized_size_(resized_size),

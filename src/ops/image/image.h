@@ -28,6 +28,9 @@ void ResizeShape(ShapeContext& c);
 // Lets `fill` write output i as a tensor of another type, which is then converted.
 void FillOutputAs(KernelContext& k, int i, DataType type, FunctionRef<void(Tensor&)> fill);
 
+// Drops the fraction of a coordinate. One that is huge or NaN gives an index far outside any image.
+int64_t TruncateCoordinate(float coordinate);
+
 // Maps the pixels of a resized axis back to the original, by the attributes align_corners and half_pixel_centers.
 class AxisMap {
  public:

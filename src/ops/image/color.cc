@@ -1,0 +1,154 @@
+// Colour spaces, and adjustments of contrast, hue and saturation.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "ops/op.h"
+
+namespace runnel::image {
+namespace {
+
+template <class T>
+using Pixel = std::array<T, 3>;
+
+// What hue, saturation and value are made from.
+template <class T>
+struct Chroma {
+  static Chroma Of(const Pixel<T>& rgb) {
+    const auto [r, g, b] = rgb;
+    const T top = std::max({r, g, b}), range = top - std::min({r, g, b});
+    if (!(range > 0)) return {0, range, top};
+    const T sixths = r == top ? (g - b) / range : g == top ? (b - r) / range + 2 : (r - g) / range + 4;
+    return {(sixths < 0 ? sixths + 6 : sixths) / 6, range, top};
+  }
+  T saturation() const { return top > 0 ? range / top : 0; }
+  Pixel<T> ToRgb() const {
+    const auto level = [&](T share) { return top - range * (1 - std::clamp<T>(share, 0, 1)); };
+    return {level(std::abs(6 * hue - 3) - 1), level(2 - std::abs(6 * hue - 2)), level(2 - std::abs(6 * hue - 4))};
+  }
+
+  T hue, range, top;
+};
+
+template <class T, class Change>
+void ChangePixels(KernelContext& k, const Change& change) {
+  const T* in = k.input(0).base<T>();
+  T* out = k.output(0).base<T>();
+  k.pool().For(k.input(0).NumElements() / 3, 30, [&](int64_t begin, int64_t end) {
+    for (int64_t i = 3 * begin; i < 3 * end; i += 3) {
+      const Pixel<T> pixel = change(Pixel<T>{in[i], in[i + 1], in[i + 2]});
+      std::copy(pixel.begin(), pixel.end(), out + i);
+    }
+  });
+}
+
+void RgbToHsv(KernelContext& k) {
+  Dispatch(kFloatTypes, k.input(0).dtype(), [&]<class T>() {
+    ChangePixels<T>(k, [](const Pixel<T>& rgb) {
+      const auto chroma = Chroma<T>::Of(rgb);
+      return Pixel<T>{chroma.hue, chroma.saturation(), chroma.top};
+    });
+  });
+}
+
+void HsvToRgb(KernelContext& k) {
+  Dispatch(kFloatTypes, k.input(0).dtype(), [&]<class T>() {
+    ChangePixels<T>(k, [](const Pixel<T>& hsv) { return Chroma<T>{hsv[0], hsv[1] * hsv[2], hsv[2]}.ToRgb(); });
+  });
+}
+
+void AdjustHue(KernelContext& k) {
+  const float delta = k.input(1).item<float>(), turn = delta - std::floor(delta);
+  ChangePixels<float>(k, [&](const Pixel<float>& rgb) {
+    auto chroma = Chroma<float>::Of(rgb);
+    chroma.hue += chroma.hue + turn < 1 ? turn : turn - 1;
+    return chroma.ToRgb();
+  });
+}
+
+void AdjustSaturation(KernelContext& k) {
+  const float scale = k.input(1).item<float>();
+  ChangePixels<float>(k, [&](const Pixel<float>& rgb) {
+    auto chroma = Chroma<float>::Of(rgb);
+    chroma.range = std::clamp(chroma.saturation() * scale, 0.0f, 1.0f) * chroma.top;
+    return chroma.ToRgb();
+  });
+}
+
+// Stretches each channel of each image about its mean.
+void AdjustContrast(KernelContext& k) {
+  const Tensor images = CastTo(k.input(0), DT_FLOAT);
+  float* const result = k.output(0).base<float>();
+  if (images.NumElements() == 0) return;
+  const int64_t channels = images.dim_size(-1), size = images.shape().Sub(-3).num_elements();
+  const float factor = k.input(1).item<float>(), infinity = std::numeric_limits<float>::infinity();
+  const float low = k.num_inputs() > 2 ? k.input(2).item<float>() : -infinity;
+  const float high = k.num_inputs() > 2 ? k.input(3).item<float>() : infinity;
+  const auto pixels = static_cast<double>(images.dim_size(-3) * images.dim_size(-2));
+  k.pool().For(images.NumElements() / size, 4 * size, [&](int64_t begin, int64_t end) {
+    for (int64_t image = begin; image < end; ++image) {
+      const float* in = images.base<float>() + image * size;
+      float* out = result + image * size;
+      std::vector<double> sums(channels);
+      for (int64_t i = 0; i < size; i += channels) {
+        for (int64_t c = 0; c < channels; ++c) sums[c] += in[i + c];
+      }
+      std::vector<float> means(channels);
+      for (int64_t c = 0; c < channels; ++c) means[c] = static_cast<float>(sums[c] / pixels);
+      for (int64_t i = 0; i < size; i += channels) {
+        for (int64_t c = 0; c < channels; ++c) {
+          out[i + c] = std::max(std::min((in[i + c] - means[c]) * factor + means[c], high), low);
+        }
+      }
+    }
+  });
+}
+
+void ContrastShape(ShapeContext& c) {
+  for (int i = 1; i < c.num_inputs(); ++i) c.input(i, 0);
+  c.set_output(0, c.input_at_least(0, 3));
+}
+
+void ColorShape(ShapeContext& c) {
+  const bool adjusts = c.num_inputs() > 1;
+  if (adjusts) c.input(1, 0);
+  Shape shape = c.input_at_least(0, adjusts ? 3 : 1);
+  Require(shape[-1] == 3 || shape[-1] == kUnknownDim, "the images must have 3 channels, but have shape {}", shape);
+  shape.set_dim(shape.rank() - 1, 3);
+  c.set_output(0, shape);
+}
+
+void RgbToHsvGradient(GradientContext& g) {
+  const Expr rgb = g.input(0), last = g.Int(-1);
+  const auto split = [&](Expr x) { return g.Ops("Split", {last, x}, {{"num_split", 3}}); };
+  const auto rotate = [&](Expr x, int by) { return g.Op("Roll", {x, g.Int(by), last}); };
+  // One in the channel that `op` picks.
+  const auto mark = [&](std::string_view op) {
+    const DataType type = g.type(rgb);
+    return g.Op("OneHot", {g.Op(op, {rgb, last}), g.Int(3), g.Scalar(1, type), g.Scalar(0, type)});
+  };
+  const auto sum = [&](Expr x) { return g.Op("Sum", {x, last}, {{"keep_dims", true}}); };
+  const auto over = [&](Expr a, Expr b) { return g.Op("DivNoNan", {a, b}); };
+  const std::vector<Expr> grads = split(g.grad());
+  const Expr d_top = mark("ArgMax"), d_range = d_top - mark("ArgMin"), d_gap = rotate(d_top, 1) - rotate(d_top, -1);
+  const Expr top = sum(rgb * d_top), range = sum(rgb * d_range), gap = sum(rgb * d_gap);
+  const Expr d_hue = over(d_gap - over(gap, range) * d_range, 6.0 * range);
+  const Expr d_saturation = over(d_range - over(range, top) * d_top, top);
+  g.set(0, grads[0] * d_hue + grads[1] * d_saturation + grads[2] * d_top);
+}
+
+const OpRecord kOps[] = {
+    {.name = "RGBToHSV", .shape = ColorShape, .run = RgbToHsv, .gradient = RgbToHsvGradient, .flags = kHalfViaFloat},
+    {.name = "HSVToRGB", .shape = ColorShape, .run = HsvToRgb, .gradient = ZeroGradient, .flags = kHalfViaFloat},
+    {.name = "AdjustHue", .shape = ColorShape, .run = AdjustHue, .flags = kHalfViaFloat},
+    {.name = "AdjustSaturation", .shape = ColorShape, .run = AdjustSaturation, .flags = kHalfViaFloat},
+    {.name = "AdjustContrast", .shape = ContrastShape, .run = AdjustContrast},
+    {.name = "AdjustContrastv2", .shape = ContrastShape, .run = AdjustContrast, .flags = kHalfViaFloat},
+};
+const OpFamily kFamily(kOps);
+
+}  // namespace
+}  // namespace runnel::image
