@@ -146,6 +146,7 @@ class RUNNEL_API Graph {
   int num_nodes_ = 0;
   int num_edges_ = 0;
   int name_counter_ = 0;
+  int64_t wide_outputs_ = 0;  // Of the nodes that have very many.
   std::set<DataTypeVector> type_lists_;
   std::deque<std::string> device_names_;
   std::unordered_map<std::string, int> device_indices_;
