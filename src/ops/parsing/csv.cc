@@ -63,7 +63,8 @@ class FieldReader {
 void DecodeCsvShape(ShapeContext& c) {
   for (int i = 0; i < c.num_outputs(); ++i) {
     const Shape& fallback = c.input(i + 1);
-    Require(fallback.rank() <= 1 && fallback.num_elements() <= 1, "default {} must have one value or none, not shape {}", i, fallback);
+    Require(fallback.rank() <= 1 && fallback.num_elements() <= 1,
+            "default {} must have one value or none, not shape {}", i, fallback);
     c.set_output(i, c.input(0));
   }
 }
@@ -77,8 +78,10 @@ class CsvKernel {
         selected_(k.attrs().Ints("select_cols")) {
     Require(delimiter_.size() == 1, "field_delim must be one byte, not '{}'", delimiter_);
     if (selected_.empty()) return;
-    Require(selected_.size() == k.num_outputs(), "select_cols names {} columns for {} defaults", selected_.size(), k.num_outputs());
-    Require(selected_[0] >= 0 && std::adjacent_find(selected_.begin(), selected_.end(), std::greater_equal()) == selected_.end(),
+    Require(selected_.size() == k.num_outputs(), "select_cols names {} columns for {} defaults", selected_.size(),
+            k.num_outputs());
+    Require(selected_[0] >= 0 &&
+                std::adjacent_find(selected_.begin(), selected_.end(), std::greater_equal()) == selected_.end(),
             "select_cols must rise strictly and not be negative, but is {}", selected_);
   }
 
@@ -113,7 +116,8 @@ class CsvKernel {
     } else if (column.dtype() == DT_STRING) {
       column.base<tstring>()[record] = field;
     } else {
-      Require(ParseNumber(field, column, record), "field {} is not a valid {}: '{}'", output, column.dtype(), Excerpt(field));
+      Require(ParseNumber(field, column, record), "field {} is not a valid {}: '{}'", output, column.dtype(),
+              Excerpt(field));
     }
   }
 

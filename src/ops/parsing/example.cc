@@ -27,12 +27,14 @@ struct ExamplePlan {
     }
     if (layout.names_input < 0) return;
     const int64_t names = k.input(layout.names_input).NumElements();
-    Require(names == 0 || names == k.input(0).NumElements(), "there are {} names for {} examples", names, k.input(0).NumElements());
+    Require(names == 0 || names == k.input(0).NumElements(), "there are {} names for {} examples", names,
+            k.input(0).NumElements());
   }
 
   static void CheckDefault(const FeatureSpec& feature, const TensorShape& given) {
     if (feature.has_variable_length()) {
-      Require(given.num_elements() == 1, "the padding of feature '{}' must be one value, not of shape {}", feature.key, given);
+      Require(given.num_elements() == 1, "the padding of feature '{}' must be one value, not of shape {}", feature.key,
+              given);
     } else {
       Require(given.num_elements() == 0 || given == feature.shape, "the default of feature '{}' has shape {}, not {}",
               feature.key, given, feature.shape);

@@ -18,7 +18,8 @@ struct GroupAttrs {
 
 constexpr GroupAttrs kExampleAttrs = {false, "", "Tdense", "Nsparse", "Ndense"};
 constexpr GroupAttrs kContextAttrs = {false, "context_", "Tcontext_dense", "Ncontext_sparse", "Ncontext_dense"};
-constexpr GroupAttrs kListAttrs = {true, "feature_list_", "feature_list_dense_types", "Nfeature_list_sparse", "Nfeature_list_dense"};
+constexpr GroupAttrs kListAttrs = {true, "feature_list_", "feature_list_dense_types", "Nfeature_list_sparse",
+                                   "Nfeature_list_dense"};
 
 bool IsSequence(const NodeContext& node) { return node.attrs().Has(kContextAttrs.dense_types); }
 bool IsSingle(const NodeContext& node) { return node.op().starts_with("ParseSingle"); }
@@ -30,32 +31,38 @@ size_t AddFeatures(Form form, bool is_list, const std::vector<DataType>& types, 
   for (const DataType type : types) {
     FeatureSpec& feature = features.emplace_back(FeatureSpec{.form = form, .is_list = is_list, .type = type});
     const auto position = static_cast<int64_t>(features.size() - 1 - first);
-    for (int list = 0; list < lists; ++list) feature.outputs.push_back(next_output + list * std::ssize(types) + position);
+    for (int list = 0; list < lists; ++list)
+      feature.outputs.push_back(next_output + list * std::ssize(types) + position);
   }
   next_output += lists * std::ssize(types);
   return first;
 }
 
-void AddGroup(const NodeContext& node, const GroupAttrs& group, int64_t& next_output, std::vector<FeatureSpec>& features) {
+void AddGroup(const NodeContext& node, const GroupAttrs& group, int64_t& next_output,
+              std::vector<FeatureSpec>& features) {
   const Attrs& attrs = node.attrs();
   const std::string prefix = group.prefix;
   const std::vector<DataType>& sparse = attrs.Types(prefix + "sparse_types");
   const std::vector<DataType>& dense = attrs.Types(group.dense_types);
   const std::vector<Shape>& shapes = attrs.Shapes(prefix + "dense_shapes");
-  Require(attrs.IntOr(group.sparse_count, attrs.IntOr("num_sparse", 0)) == sparse.size(), "each {}sparse feature needs one type", prefix);
+  Require(attrs.IntOr(group.sparse_count, attrs.IntOr("num_sparse", 0)) == sparse.size(),
+          "each {}sparse feature needs one type", prefix);
   Require(attrs.IntOr(group.dense_count, dense.size()) == dense.size() && shapes.size() == dense.size(),
           "each {}dense feature needs one type and one shape", prefix);
 
   AddFeatures(Form::kSparse, group.is_list, sparse, 3, next_output, features);
-  const size_t first = AddFeatures(Form::kDense, group.is_list, dense, group.is_list && !IsSingle(node) ? 2 : 1, next_output, features);
+  const size_t first =
+      AddFeatures(Form::kDense, group.is_list, dense, group.is_list && !IsSingle(node) ? 2 : 1, next_output, features);
   for (size_t i = 0; i < shapes.size(); ++i) {
     const bool may_vary = !IsSequence(node) && shapes[i].rank() > 0;
-    Require(shapes[i].Sub(may_vary ? 1 : 0).IsFullyDefined(), "the dense shape {} has too many unknown dimensions", shapes[i]);
+    Require(shapes[i].Sub(may_vary ? 1 : 0).IsFullyDefined(), "the dense shape {} has too many unknown dimensions",
+            shapes[i]);
     features[first + i].shape = shapes[i];
   }
   if (!attrs.Has(prefix + "ragged_value_types")) return;
   const std::vector<DataType>& ragged = attrs.Types(prefix + "ragged_value_types");
-  Require(attrs.Types(prefix + "ragged_split_types").size() == ragged.size(), "each {}ragged feature needs two types", prefix);
+  Require(attrs.Types(prefix + "ragged_split_types").size() == ragged.size(), "each {}ragged feature needs two types",
+          prefix);
   AddFeatures(Form::kRagged, group.is_list, ragged, group.is_list ? 3 : 2, next_output, features);
 }
 
@@ -67,7 +74,8 @@ void AppendStrings(const Tensor& tensor, std::vector<std::string>& strings) {
 std::vector<std::string> KeysOf(KernelContext& k, const std::vector<FeatureSpec>& features) {
   std::vector<std::string> keys;
   const auto expect_keys = [&](Form form, bool is_list, size_t given) {
-    const auto wanted = std::count_if(features.begin(), features.end(), [&](const FeatureSpec& f) { return f.form == form && f.is_list == is_list; });
+    const auto wanted = std::count_if(features.begin(), features.end(),
+                                      [&](const FeatureSpec& f) { return f.form == form && f.is_list == is_list; });
     Require(given == wanted, "there are {} keys for {} features", given, wanted);
   };
   int input = 2;
@@ -101,9 +109,10 @@ void MarkOptionalLists(KernelContext& k, std::vector<FeatureSpec>& features) {
     if (feature.is_list && feature.form == Form::kDense) lists.push_back(&feature);
   }
   if (k.op().ends_with("V2")) {
-    const auto flags = k.value(kFlagsInput).values<bool>();
-    Require(flags.size() == lists.size(), "{} has {} elements for {} features", kName, flags.size(), lists.size());
-    for (size_t i = 0; i < lists.size(); ++i) lists[i]->may_be_missing = flags[i];
+    const Tensor& flags = k.value(kFlagsInput);
+    Require(flags.NumElements() == lists.size(), "{} has {} elements for {} features", kName, flags.NumElements(),
+            lists.size());
+    for (size_t i = 0; i < lists.size(); ++i) lists[i]->may_be_missing = flags.base<bool>()[i];
     return;
   }
   std::vector<std::string> keys;

@@ -16,7 +16,8 @@ namespace util = google::protobuf::util;
 void DecodeJsonExample(KernelContext& k) {
   const std::string prefix = "type.googleapis.com";
   const google::protobuf::Descriptor& example = *Example::descriptor();
-  const std::unique_ptr<util::TypeResolver> resolver(util::NewTypeResolverForDescriptorPool(prefix, example.file()->pool()));
+  const std::unique_ptr<util::TypeResolver> resolver(
+      util::NewTypeResolverForDescriptorPool(prefix, example.file()->pool()));
   const std::string type_url = Format("{}/{}", prefix, example.full_name());
   tstring* out = k.output(0).base<tstring>();
   for (const tstring& json : k.input(0).values<tstring>()) {

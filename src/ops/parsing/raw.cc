@@ -42,7 +42,8 @@ void RawShape(ShapeContext& c) { c.set_output(0, c.input(0).Concatenate(kUnknown
 void DecodeRaw(KernelContext& k) {
   const auto strings = k.input(0).values<tstring>();
   const size_t size = strings.empty() ? 0 : strings[0].size();
-  for (const tstring& bytes : strings) Require(bytes.size() == size, "the strings must be equally long, not {} and {} bytes", size, bytes.size());
+  for (const tstring& bytes : strings)
+    Require(bytes.size() == size, "the strings must be equally long, not {} and {} bytes", size, bytes.size());
   TensorShape shape = k.input(0).shape();
   shape.AddDim(ElementsIn(size, k.output_type(0)));
   DecodeRows(k, size, k.output(0, shape));
@@ -74,7 +75,8 @@ std::string Inflate(std::string_view compressed, bool gzip, size_t limit) {
     stream.avail_out = kChunk;
     const int result = inflate(&stream, Z_NO_FLUSH);
     if (result != Z_OK && result != Z_STREAM_END) {
-      Fail(StatusCode::kDataLoss, "the compressed data is damaged: {}", stream.msg != nullptr ? stream.msg : "it ends too soon");
+      Fail(StatusCode::kDataLoss, "the compressed data is damaged: {}",
+           stream.msg != nullptr ? stream.msg : "it ends too soon");
     }
     const size_t produced = kChunk - stream.avail_out;
     if (bytes.size() + produced > limit) {

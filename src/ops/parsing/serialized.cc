@@ -39,7 +39,8 @@ void SerializeTensor(KernelContext& k) { *k.output(0).base<tstring>() = TensorTo
 void ParseTensor(KernelContext& k) {
   Require(k.input(0).dims() == 0, "the input must be a scalar, not of shape {}", k.input(0).shape());
   Tensor tensor = TensorFromBytes(k.input(0).item<tstring>());
-  Require(tensor.dtype() == k.output_type(0), "the tensor is of {}, but out_type is {}", tensor.dtype(), k.output_type(0));
+  Require(tensor.dtype() == k.output_type(0), "the tensor is of {}, but out_type is {}", tensor.dtype(),
+          k.output_type(0));
   k.set_output(0, std::move(tensor));
 }
 
@@ -55,7 +56,8 @@ Summary::Value& AddValue(Summary& summary, const Tensor& tag) {
 void ScalarSummary(KernelContext& k) {
   const auto tags = k.input(0).values<tstring>();
   const Tensor values = CastTo(k.input(1), DT_FLOAT);
-  Require(values.IsSameSize(k.input(0)), "tags of shape {} do not suit values of shape {}", k.input(0).shape(), values.shape());
+  Require(values.IsSameSize(k.input(0)), "tags of shape {} do not suit values of shape {}", k.input(0).shape(),
+          values.shape());
   Summary summary;
   for (size_t i = 0; i < tags.size(); ++i) {
     Summary::Value& value = *summary.add_value();
@@ -141,7 +143,11 @@ const OpRecord kOps[] = {
     {.name = "HistogramSummary", .shape = ScalarShapes, .run = HistogramSummary, .gradient = ZeroGradient},
     {.name = "MergeSummary", .shape = ScalarShapes, .run = MergeSummary, .gradient = ZeroGradient},
     // Its result names the node, so twins must not be merged.
-    {.name = "TensorSummary", .shape = ScalarShapes, .run = TensorSummary, .gradient = ZeroGradient, .flags = kStateful | kReadOnly},
+    {.name = "TensorSummary",
+     .shape = ScalarShapes,
+     .run = TensorSummary,
+     .gradient = ZeroGradient,
+     .flags = kStateful | kReadOnly},
     {.name = "TensorSummaryV2", .shape = ScalarShapes, .run = TensorSummaryV2, .gradient = ZeroGradient},
 };
 const OpFamily kFamily(kOps);

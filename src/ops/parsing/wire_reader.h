@@ -73,7 +73,10 @@ class WireReader {
       bytes_ = {start, at_};
       return;
     }
-    const uint64_t size = type_ == Type::kBytes ? ReadVarint() : type_ == Type::kFixed32 ? 4 : type_ == Type::kFixed64 ? 8 : 0;
+    const uint64_t size = type_ == Type::kBytes     ? ReadVarint()
+                          : type_ == Type::kFixed32 ? 4
+                          : type_ == Type::kFixed64 ? 8
+                                                    : 0;
     Expect(size <= static_cast<uint64_t>(end_ - at_));
     bytes_ = {at_, size};
     at_ += size;

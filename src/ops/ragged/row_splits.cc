@@ -19,7 +19,8 @@ void RowSplits::CheckWithin(int64_t values) const {
 
 void RowSplits::Check(int64_t values) const {
   CheckWithin(values);
-  Require((*this)[0] == 0 && back() == values, "row splits must run from 0 to {}, not from {} to {}", values, (*this)[0], back());
+  Require((*this)[0] == 0 && back() == values, "row splits must run from 0 to {}, not from {} to {}", values,
+          (*this)[0], back());
 }
 
 int64_t RowsOfSplits(int64_t splits) {

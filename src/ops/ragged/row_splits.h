@@ -18,6 +18,7 @@ class RowSplits {
   // The same, but they may start later and end sooner.
   void CheckWithin(int64_t values) const;
 
+  Span<const int64_t> all() const { return splits_.values<int64_t>(); }
   int64_t size() const { return splits_.NumElements(); }
   int64_t rows() const { return size() - 1; }
   int64_t operator[](int64_t i) const { return splits_.base<int64_t>()[i]; }

@@ -32,7 +32,9 @@ struct Union {
   Positions from_b;
 };
 
-int64_t CommonRank(const ShapeContext& c) { return MergeDims(SparseInputSizes(c, 0).rank, SparseInputSizes(c, 3).rank); }
+int64_t CommonRank(const ShapeContext& c) {
+  return MergeDims(SparseInputSizes(c, 0).rank, SparseInputSizes(c, 3).rank);
+}
 
 void AddShape(ShapeContext& c) {
   c.input(6, 0);
@@ -126,7 +128,8 @@ void DenseCwise(KernelContext& k) {
   sparse.CheckBounds();
   Tensor& result = k.output(0);
   CopyElements(result, 0, sparse.values, 0, sparse.count());
-  CombineAt(kCombiner, result, Iota(sparse.count()), PickRows(dense.Reshaped({dense.NumElements()}), sparse.indices.Offsets(strides)));
+  CombineAt(kCombiner, result, Iota(sparse.count()),
+            PickRows(dense.Reshaped({dense.NumElements()}), sparse.indices.Offsets(strides)));
 }
 
 // Sums a value for each entry into the element of the dense operand that it met.
@@ -217,8 +220,8 @@ void SparseTensorDenseMatMul(KernelContext& k) {
       for (int64_t entry = 0; entry < a.count(); ++entry) {
         const int64_t row = a.indices[entry][adjoint_a ? 1 : 0];
         if (row < task * share || row >= (task + 1) * share) continue;
-        AddScaled(ConjugateIf(adjoint_a, a.values.base<T>()[entry]), b.base<T>() + a.indices[entry][adjoint_a ? 0 : 1] * width,
-                  width, product.base<T>() + row * width);
+        AddScaled(ConjugateIf(adjoint_a, a.values.base<T>()[entry]),
+                  b.base<T>() + a.indices[entry][adjoint_a ? 0 : 1] * width, width, product.base<T>() + row * width);
       }
     });
   });
@@ -226,10 +229,13 @@ void SparseTensorDenseMatMul(KernelContext& k) {
 
 void MatMulGradient(GradientContext& g) {
   const bool adjoint_a = g.attrs().Bool("adjoint_a");
-  const auto as_given = [&](Expr b) { return g.attrs().Bool("adjoint_b") ? g.Conj(g.Op("Transpose", {b, g.Ints({1, 0})})) : b; };
+  const auto as_given = [&](Expr b) {
+    return g.attrs().Bool("adjoint_b") ? g.Conj(g.Op("Transpose", {b, g.Ints({1, 0})})) : b;
+  };
   const Expr indices = g.input(0);
   if (g.needs(3)) {
-    g.set(3, as_given(g.Op("SparseTensorDenseMatMul", {indices, g.input(1), g.input(2), g.grad()}, {{"adjoint_a", !adjoint_a}})));
+    g.set(3, as_given(g.Op("SparseTensorDenseMatMul", {indices, g.input(1), g.input(2), g.grad()},
+                           {{"adjoint_a", !adjoint_a}})));
   }
   if (!g.needs(1)) return;
   const std::vector<Expr> axes = g.Ops("Unpack", {indices}, {{"num", 2}, {"axis", 1}});

@@ -12,7 +12,8 @@ namespace {
 void Count(KernelContext& k, const Tensor& values, const Positions& rows, std::optional<int64_t> row_count) {
   const Tensor& weights = k.input(k.num_inputs() - 1);
   const bool weighted = weights.NumElements() > 0;
-  Require(!weighted || weights.IsSameSize(values), "weights of shape {} do not suit values of shape {}", weights.shape(), values.shape());
+  Require(!weighted || weights.IsSameSize(values), "weights of shape {} do not suit values of shape {}",
+          weights.shape(), values.shape());
   const int64_t max_length = k.attrs().Int("maxlength");
   const Dims numbers = IntsOf(values);
   Positions counted;
@@ -30,8 +31,9 @@ void Count(KernelContext& k, const Tensor& values, const Positions& rows, std::o
   if (row_count) shape.insert(0, *row_count);
 
   const bool binary = k.attrs().Bool("binary_output");
-  const Tensor amounts = weighted && !binary ? PickRows(weights.Reshaped({weights.NumElements()}), counted)
-                                             : CastTo(IntVector(Positions(counted.size(), 1), DT_INT64), weights.dtype());
+  const Tensor amounts = weighted && !binary
+                             ? PickRows(weights.Reshaped({weights.NumElements()}), counted)
+                             : CastTo(IntVector(Positions(counted.size(), 1), DT_INT64), weights.dtype());
   const SparseTensor entries(IndexMatrix(coordinates, counted.size(), shape.size()), amounts, ShapeVector(shape));
   entries.Coalesced(binary ? Combiner::kMaximum : Combiner::kAdd).Emit(k);
 }
@@ -50,7 +52,9 @@ void DenseCount(KernelContext& k) {
   Count(k, values, rows, values.dim_size(0));
 }
 
-void SparseCountShape(ShapeContext& c) { SetSparseOutput(c, {.rank = std::min<int64_t>(SparseInputSizes(c, 0).rank, 2)}); }
+void SparseCountShape(ShapeContext& c) {
+  SetSparseOutput(c, {.rank = std::min<int64_t>(SparseInputSizes(c, 0).rank, 2)});
+}
 
 void SparseCount(KernelContext& k) {
   const SparseTensor input(k, 0);
@@ -58,7 +62,8 @@ void SparseCount(KernelContext& k) {
   input.CheckBounds();
   Dims first_axis(input.rank(), 0);
   first_axis[0] = 1;
-  Count(k, input.values, input.indices.Offsets(first_axis), input.rank() > 1 ? std::optional(input.shape[0]) : std::nullopt);
+  Count(k, input.values, input.indices.Offsets(first_axis),
+        input.rank() > 1 ? std::optional(input.shape[0]) : std::nullopt);
 }
 
 void RaggedCountShape(ShapeContext& c) {

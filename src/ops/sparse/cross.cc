@@ -34,7 +34,8 @@ Column SparseColumn(const SparseTensor& sparse) {
     while (entry < sparse.count() && sparse.indices[entry][0] == row) ++entry;
     splits[row + 1] = entry;
   }
-  Require(splits.back() == sparse.count(), "indices[{}] is out of order or out of bounds for shape {}", splits.back(), sparse.shape);
+  Require(splits.back() == sparse.count(), "indices[{}] is out of order or out of bounds for shape {}", splits.back(),
+          sparse.shape);
   return {sparse.values, splits};
 }
 
@@ -51,7 +52,8 @@ class Crosser {
 
   explicit Crosser(std::vector<Column> columns) : columns_(std::move(columns)) {
     const int64_t rows = columns_.empty() ? 0 : columns_[0].rows();
-    for (const Column& column : columns_) Require(column.rows() == rows, "the inputs have {} and {} rows", rows, column.rows());
+    for (const Column& column : columns_)
+      Require(column.rows() == rows, "the inputs have {} and {} rows", rows, column.rows());
     for (int64_t row = 0; row < rows; ++row) {
       int64_t crosses = 1;
       for (const Column& column : columns_) crosses = CheckedMul(crosses, column.splits[row + 1] - column.splits[row]);
@@ -114,9 +116,9 @@ class Crosser {
       const int64_t width = splits_[row + 1] - splits_[row];
       widest = std::max(widest, width);
       for (int64_t i = 0; i < width; ++i) {
-*coordinate++ = row;
-*coordinate++ = i;
-}
+        *coordinate++ = row;
+        *coordinate++ = i;
+      }
     }
     k.set_output(1, values);
     k.set_output(2, ShapeVector({rows, widest}));
@@ -141,7 +143,9 @@ class Crosser {
   Positions splits_ = {0};
 };
 
-int ListLength(const NodeContext& node, std::string_view types) { return static_cast<int>(node.attrs().Types(types).size()); }
+int ListLength(const NodeContext& node, std::string_view types) {
+  return static_cast<int>(node.attrs().Types(types).size());
+}
 
 void SparseCrossShape(ShapeContext& c) {
   Require(c.attrs().Int("N") == ListLength(c, "sparse_types"), "each sparse input needs indices, values and a shape");
@@ -210,7 +214,8 @@ void RaggedCross(KernelContext& k) {
       columns.push_back(RaggedColumn(k.input(next_ragged), k.input(ragged + next_ragged)));
       ++next_ragged;
     } else {
-      columns.push_back(kind == 'S' ? SparseColumn(SparseTensor(k, next_sparse++, sparse)) : DenseColumn(k.input(next_dense++)));
+      columns.push_back(kind == 'S' ? SparseColumn(SparseTensor(k, next_sparse++, sparse))
+                                    : DenseColumn(k.input(next_dense++)));
     }
   }
   const Crosser crosser(std::move(columns));

@@ -91,7 +91,8 @@ void FillEmptyRowsGrad(KernelContext& k) {
   const Tensor& gradient = k.input(1);
   Positions to_default(gradient.NumElements(), 0);
   for (const int64_t position : moved_to) {
-    Require(position >= 0 && position < to_default.size(), "{} in reverse_index_map is not in [0, {})", position, to_default.size());
+    Require(position >= 0 && position < to_default.size(), "{} in reverse_index_map is not in [0, {})", position,
+            to_default.size());
     to_default[position] = kNoPosition;
   }
   PickRowsInto(gradient, moved_to, k.output(0));

@@ -17,7 +17,8 @@ void SparseToDense(KernelContext& k) {
   const Tensor& values = k.input(2);
   Require(given.dims() <= 2, "the indices must be a scalar, a vector or a matrix, not of shape {}", given.shape());
   const SparseIndices indices(given.dims() == 2 ? given : given.Reshaped({given.NumElements(), 1}));
-  Require(k.output_shape(0).rank() == indices.rank(), "indices of rank {} do not suit the shape {}", indices.rank(), k.output_shape(0));
+  Require(k.output_shape(0).rank() == indices.rank(), "indices of rank {} do not suit the shape {}", indices.rank(),
+          k.output_shape(0));
   Require(values.dims() == 0 || (values.dims() == 1 && values.NumElements() == indices.count()),
           "{} indices cannot have values of shape {}", indices.count(), values.shape());
   Require(k.input(3).dims() == 0, "the default value must be a scalar, not of shape {}", k.input(3).shape());
@@ -70,12 +71,14 @@ TensorShape ResolvedShape(const TensorShape& old_shape, Dims wanted) {
   int64_t* open = nullptr;
   int64_t product = 1;
   for (int64_t& size : wanted) {
-    Require(size >= 0 || (size == -1 && open == nullptr), "the shape {} may have one -1 and no other negative size", wanted);
+    Require(size >= 0 || (size == -1 && open == nullptr), "the shape {} may have one -1 and no other negative size",
+            wanted);
     if (size < 0) open = &size;
     if (size >= 0) product = CheckedMul(product, size);
   }
   const int64_t total = old_shape.num_elements();
-  Require(open != nullptr ? product > 0 && total % product == 0 : product == total, "cannot reshape {} to {}", old_shape, wanted);
+  Require(open != nullptr ? product > 0 && total % product == 0 : product == total, "cannot reshape {} to {}",
+          old_shape, wanted);
   if (open != nullptr) *open = total / product;
   return wanted;
 }
@@ -118,7 +121,8 @@ void SparseConcat(KernelContext& k) {
     const SparseTensor part(k, i, parts);
     Dims aligned = part.shape;
     aligned[axis] = shape[axis];
-    Require(aligned == shape, "input {} has shape {}, which differs from the others outside axis {}", i, part.shape, axis);
+    Require(aligned == shape, "input {} has shape {}, which differs from the others outside axis {}", i, part.shape,
+            axis);
     for (int64_t entry = 0; entry < part.count(); ++entry) {
       for (int d = 0; d < part.rank(); ++d) coordinates.push_back(part.indices[entry][d] + (d == axis ? shape[d] : 0));
     }
@@ -194,7 +198,9 @@ void SparseSlice(KernelContext& k) {
   Window(input, entries, start, shape).Emit(k);
 }
 
-void SliceGradient(GradientContext& g) { g.set(1, g.Op("SparseSliceGrad", {g.grad(1), g.input(0), g.input(3), g.output(0)})); }
+void SliceGradient(GradientContext& g) {
+  g.set(1, g.Op("SparseSliceGrad", {g.grad(1), g.input(0), g.input(3), g.output(0)}));
+}
 
 void SliceGradShape(ShapeContext& c) {
   const Shape input = c.input(1, 2);
@@ -213,7 +219,8 @@ void SparseSliceGrad(KernelContext& k) {
     for (int64_t d = 0; d < input.rank(); ++d) same &= input[entry][d] == slice[next][d] + start[d];
     if (same) sources[entry] = next++;
   }
-  if (next != slice.count()) Fail(StatusCode::kInternal, "entry {} of the slice is not among the input's indices", next);
+  if (next != slice.count())
+    Fail(StatusCode::kInternal, "entry {} of the slice is not among the input's indices", next);
   PickRowsInto(k.input(0), sources, k.output(0));
 }
 

@@ -100,11 +100,28 @@ void SoftmaxGradient(GradientContext& g) {
 }
 
 const OpRecord kOps[] = {
-    {.name = "SparseReduceSum", .shape = DenseResultShape, .run = ReduceToDense<Combiner::kAdd>, .gradient = ReduceSumGradient, .flags = kHalfViaFloat},
-    {.name = "SparseReduceMax", .shape = DenseResultShape, .run = ReduceToDense<Combiner::kMaximum>, .flags = kHalfViaFloat},
-    {.name = "SparseReduceSumSparse", .shape = SparseResultShape, .run = ReduceToSparse<Combiner::kAdd>, .flags = kHalfViaFloat},
-    {.name = "SparseReduceMaxSparse", .shape = SparseResultShape, .run = ReduceToSparse<Combiner::kMaximum>, .flags = kHalfViaFloat},
-    {.name = "SparseSoftmax", .shape = SoftmaxShape, .run = SparseSoftmax, .gradient = SoftmaxGradient, .flags = kHalfViaFloat},
+    {.name = "SparseReduceSum",
+     .shape = DenseResultShape,
+     .run = ReduceToDense<Combiner::kAdd>,
+     .gradient = ReduceSumGradient,
+     .flags = kHalfViaFloat},
+    {.name = "SparseReduceMax",
+     .shape = DenseResultShape,
+     .run = ReduceToDense<Combiner::kMaximum>,
+     .flags = kHalfViaFloat},
+    {.name = "SparseReduceSumSparse",
+     .shape = SparseResultShape,
+     .run = ReduceToSparse<Combiner::kAdd>,
+     .flags = kHalfViaFloat},
+    {.name = "SparseReduceMaxSparse",
+     .shape = SparseResultShape,
+     .run = ReduceToSparse<Combiner::kMaximum>,
+     .flags = kHalfViaFloat},
+    {.name = "SparseSoftmax",
+     .shape = SoftmaxShape,
+     .run = SparseSoftmax,
+     .gradient = SoftmaxGradient,
+     .flags = kHalfViaFloat},
 };
 const OpFamily kFamily(kOps);
 

@@ -29,7 +29,8 @@ std::vector<SparseTensor> Unstack(const SparseTensor& batch) {
       entries.push_back(entry);
       coordinates.insert(coordinates.end(), batch.indices[entry] + 1, batch.indices[entry + 1]);
     }
-    rows.emplace_back(IndexMatrix(coordinates, entries.size(), batch.rank() - 1), PickRows(batch.values, entries), shape);
+    rows.emplace_back(IndexMatrix(coordinates, entries.size(), batch.rank() - 1), PickRows(batch.values, entries),
+                      shape);
   }
   return rows;
 }
@@ -44,8 +45,10 @@ SparseTensor Stack(const std::vector<SparseTensor>& parts, const TensorShape& ou
   std::vector<Tensor> values;
   for (int64_t i = 0; i < parts.size(); ++i) {
     const SparseTensor& part = parts[i];
-    Require(part.rank() == parts[0].rank(), "sparse tensor {} has rank {}, but the first has rank {}", i, part.rank(), parts[0].rank());
-    for (int64_t d = 0; d < part.rank(); ++d) shape[outer.rank() + d] = std::max(shape[outer.rank() + d], part.shape[d]);
+    Require(part.rank() == parts[0].rank(), "sparse tensor {} has rank {}, but the first has rank {}", i, part.rank(),
+            parts[0].rank());
+    for (int64_t d = 0; d < part.rank(); ++d)
+      shape[outer.rank() + d] = std::max(shape[outer.rank() + d], part.shape[d]);
     for (int64_t entry = 0; entry < part.count(); ++entry) {
       for (int d = 0; d < outer.rank(); ++d) coordinates.push_back(i / strides[d] % outer[d]);
       coordinates.insert(coordinates.end(), part.indices[entry], part.indices[entry + 1]);
@@ -108,7 +111,8 @@ void Deserialize(KernelContext& k) {
   for (int64_t at = 0; at < serialized.NumElements(); at += kParts) {
     const Tensor indices = Load(serialized, at);
     const Tensor shape = Load(serialized, at + 2);
-    Require(indices.dtype() == DT_INT64 && shape.dtype() == DT_INT64, "the indices and shape of a sparse tensor must be int64");
+    Require(indices.dtype() == DT_INT64 && shape.dtype() == DT_INT64,
+            "the indices and shape of a sparse tensor must be int64");
     parts.emplace_back(indices, Load(serialized, at + 1), shape);
   }
   Stack(parts, serialized.shape().Sub(0, -1), k.output_type(1)).Emit(k);
@@ -137,7 +141,9 @@ class SparseTensorsMap final : public Resource {
   int64_t next_handle_ = 0;
 };
 
-Tensor MapHandle(KernelContext& k) { return NodeResource(k, true, [] { return std::make_shared<SparseTensorsMap>(); }); }
+Tensor MapHandle(KernelContext& k) {
+  return NodeResource(k, true, [] { return std::make_shared<SparseTensorsMap>(); });
+}
 SparseTensorsMap& MapOf(const Tensor& handle) { return ResourceOf<SparseTensorsMap>(handle, "map of sparse tensors"); }
 
 void AddShape(ShapeContext& c) {

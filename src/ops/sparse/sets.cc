@@ -59,7 +59,8 @@ class MemberOrder {
     Positions members = Iota(end - begin);
     for (int64_t& member : members) member += begin;
     std::sort(members.begin(), members.end(), std::cref(*this));
-    members.erase(std::unique(members.begin(), members.end(), [&](int64_t a, int64_t b) { return !(*this)(a, b); }), members.end());
+    members.erase(std::unique(members.begin(), members.end(), [&](int64_t a, int64_t b) { return !(*this)(a, b); }),
+                  members.end());
     return members;
   }
 
@@ -93,7 +94,8 @@ void SetOperationShape(ShapeContext& c) {
   const auto rank_of = [&](bool dense, int first) -> int64_t {
     return dense ? c.input_at_least(first, 2).rank() : SparseInputSizes(c, first).rank;
   };
-  SetSparseOutput(c, {.rank = MergeDims(rank_of(FirstIsDense(c), 0), rank_of(SecondIsDense(c), FirstIsDense(c) ? 1 : 3))});
+  SetSparseOutput(c,
+                  {.rank = MergeDims(rank_of(FirstIsDense(c), 0), rank_of(SecondIsDense(c), FirstIsDense(c) ? 1 : 3))});
 }
 
 void SetOperation(KernelContext& k) {

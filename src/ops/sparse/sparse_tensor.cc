@@ -14,7 +14,8 @@ void SparseIndices::CheckBounds(Span<const int64_t> shape) const {
   for (int64_t entry = 0; entry < count_; ++entry) {
     for (int64_t d = 0; d < rank_; ++d) {
       const int64_t coordinate = (*this)[entry][d];
-      if (coordinate < 0 || coordinate >= shape[d]) Reject("indices[{}] = {} is out of bounds for shape {}", entry, at(entry), shape);
+      if (coordinate < 0 || coordinate >= shape[d])
+        Reject("indices[{}] = {} is out of bounds for shape {}", entry, at(entry), shape);
     }
   }
 }
@@ -53,8 +54,10 @@ int64_t SparseIndices::GroupEnd(int64_t start, int64_t depth) const {
 
 SparseTensor::SparseTensor(const Tensor& index_matrix, const Tensor& value_vector, const Tensor& shape_vector)
     : indices(index_matrix), values(value_vector), shape(IntsOf(shape_vector)) {
-  Require(values.dims() == 1 && values.NumElements() == count(), "{} indices cannot have values of shape {}", count(), values.shape());
-  Require(shape_vector.dims() == 1 && shape.size() == rank(), "indices of rank {} do not suit the dense shape {}", rank(), shape);
+  Require(values.dims() == 1 && values.NumElements() == count(), "{} indices cannot have values of shape {}", count(),
+          values.shape());
+  Require(shape_vector.dims() == 1 && shape.size() == rank(), "indices of rank {} do not suit the dense shape {}",
+          rank(), shape);
   for (const int64_t size : shape) Require(size >= 0, "the dense shape {} has a negative size", shape);
 }
 

@@ -40,7 +40,8 @@ void Decode(std::string_view text, tstring& out) {
   uint32_t pending = 0;
   int bits = 0;
   for (const uint8_t digit : text) {
-    if (kDigitValues[digit] < 0) Reject("'{}' is not web-safe base64, which has '-' and '_' for '+' and '/'", Excerpt(text));
+    if (kDigitValues[digit] < 0)
+      Reject("'{}' is not web-safe base64, which has '-' and '_' for '+' and '/'", Excerpt(text));
     pending = pending << 6 | kDigitValues[digit];
     for (bits += 6; bits >= 8; bits -= 8) *to++ = static_cast<char>(pending >> (bits - 8));
   }

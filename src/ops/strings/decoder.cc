@@ -35,7 +35,8 @@ Decoder::Decoder(std::string_view encoding) {
   // To iconv an empty name means the locale's encoding, and a slash starts options.
   Require(!name.empty() && name.find('/') == std::string::npos, "the encoding '{}' is not known", encoding);
   // TensorFlow's Shift JIS is the Windows variant, which keeps the backslash.
-  iconv_t converter = iconv_open("UTF-32LE", name == "SHIFTJIS" || name == "SJIS" ? "CP932" : std::string(encoding).c_str());
+  iconv_t converter =
+      iconv_open("UTF-32LE", name == "SHIFTJIS" || name == "SJIS" ? "CP932" : std::string(encoding).c_str());
   Require(reinterpret_cast<intptr_t>(converter) != -1, "the encoding '{}' is not known", encoding);
   converter_.reset(converter, iconv_close);
 }

@@ -3,8 +3,8 @@
 #include "ops/strings/hash.h"
 
 #include <farmhash.h>
-#include <highwayhash/sip_hash.h>
 
+#include <bit>
 #include <cstring>
 
 #include "ops/op.h"
@@ -21,21 +21,57 @@ constexpr uint64_t MurmurStep(uint64_t state, uint64_t word) {
 }
 constexpr uint64_t MurmurFinish(uint64_t state) { return ShiftMix(ShiftMix(state) * kMurmurMultiplier); }
 
+// Up to eight bytes, little-endian.
+uint64_t FirstWord(std::string_view bytes) {
+  uint64_t word = 0;
+  bytes.copy(reinterpret_cast<char*>(&word), sizeof word);
+  return word;
+}
+
 // MurmurHash64A with TensorFlow's seed.
 uint64_t LegacyHash(std::string_view bytes) {
   uint64_t state = 0xDECAFCAFFE ^ (bytes.size() * kMurmurMultiplier);
-  for (; bytes.size() >= sizeof(uint64_t); bytes.remove_prefix(sizeof(uint64_t))) {
-    uint64_t word;
-    std::memcpy(&word, bytes.data(), sizeof word);
-    state = MurmurStep(state, word);
-  }
-  if (!bytes.empty()) {
-    uint64_t tail = 0;
-    std::memcpy(&tail, bytes.data(), bytes.size());
-    state = (state ^ tail) * kMurmurMultiplier;
-  }
+  for (; bytes.size() >= sizeof(uint64_t); bytes.remove_prefix(sizeof(uint64_t)))
+    state = MurmurStep(state, FirstWord(bytes));
+  if (!bytes.empty()) state = (state ^ FirstWord(bytes)) * kMurmurMultiplier;
   return MurmurFinish(state);
 }
+
+// SipHash-2-4 (Aumasson and Bernstein, 2012).
+class SipState {
+ public:
+  SipState(uint64_t first, uint64_t second)
+      : v_{first ^ 0x736f6d6570736575, second ^ 0x646f72616e646f6d, first ^ 0x6c7967656e657261,
+           second ^ 0x7465646279746573} {}
+
+  void Absorb(uint64_t word) {
+    v_[3] ^= word;
+    Rounds(2);
+    v_[0] ^= word;
+  }
+  uint64_t Finish() {
+    v_[2] ^= 0xff;
+    Rounds(4);
+    return v_[0] ^ v_[1] ^ v_[2] ^ v_[3];
+  }
+
+ private:
+  void HalfRound(int a, int b, int first_turn, int second_turn) {
+    v_[a] += v_[1];
+    v_[b] += v_[3];
+    v_[1] = std::rotl(v_[1], first_turn) ^ v_[a];
+    v_[3] = std::rotl(v_[3], second_turn) ^ v_[b];
+    v_[a] = std::rotl(v_[a], 32);
+  }
+  void Rounds(int count) {
+    for (int i = 0; i < count; ++i) {
+      HalfRound(0, 2, 13, 16);
+      HalfRound(2, 0, 17, 21);
+    }
+  }
+
+  uint64_t v_[4];
+};
 
 template <class Hash>
 Kernel BucketKernel(KernelContext& node, Hash hash) {
@@ -93,7 +129,10 @@ void Fingerprint(KernelContext& k) {
 const OpRecord kOps[] = {
     {.name = "StringToHashBucket", .shape = UnchangedShape, .prepare = HashBucket, .gradient = ZeroGradient},
     {.name = "StringToHashBucketFast", .shape = UnchangedShape, .prepare = HashBucketFast, .gradient = ZeroGradient},
-    {.name = "StringToHashBucketStrong", .shape = UnchangedShape, .prepare = HashBucketStrong, .gradient = ZeroGradient},
+    {.name = "StringToHashBucketStrong",
+     .shape = UnchangedShape,
+     .prepare = HashBucketStrong,
+     .gradient = ZeroGradient},
     {.name = "Fingerprint", .shape = FingerprintShape, .run = Fingerprint},
 };
 const OpFamily kFamily(kOps);
@@ -107,8 +146,11 @@ uint64_t CombineFingerprints(uint64_t first, uint64_t second) {
 }
 
 uint64_t KeyedHash(Span<const int64_t> key, std::string_view bytes) {
-  const highwayhash::HH_U64 words[2] = {static_cast<uint64_t>(key[0]), static_cast<uint64_t>(key[1])};
-  return highwayhash::SipHash(words, bytes.data(), bytes.size());
+  SipState state(key[0], key[1]);
+  const uint64_t length = bytes.size();
+  for (; bytes.size() >= sizeof(uint64_t); bytes.remove_prefix(sizeof(uint64_t))) state.Absorb(FirstWord(bytes));
+  state.Absorb(FirstWord(bytes) | length << 56);
+  return state.Finish();
 }
 
 }  // namespace runnel

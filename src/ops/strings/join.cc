@@ -41,7 +41,9 @@ void StringJoin(KernelContext& k) {
   const std::string& separator = k.attrs().String("separator");
   const auto out = k.output(0).values<tstring>();
   for (size_t i = 0; i < out.size(); ++i) {
-    const auto part = [&](int input) { return k.input(input).base<tstring>()[k.input(input).dims() > 0 ? i : 0].view(); };
+    const auto part = [&](int input) {
+      return k.input(input).base<tstring>()[k.input(input).dims() > 0 ? i : 0].view();
+    };
     Join(k.num_inputs(), separator, part, out[i]);
   }
 }
@@ -188,7 +190,8 @@ class NGramKernel {
 
   void PlanRow(Span<const tstring> tokens) {
     const int64_t before = total_;
-    for (const int64_t width : widths_) AddRun(tokens, width, pad_width_ < 0 ? width - 1 : std::min(pad_width_, width - 1));
+    for (const int64_t width : widths_)
+      AddRun(tokens, width, pad_width_ < 0 ? width - 1 : std::min(pad_width_, width - 1));
     if (!preserve_short_ || total_ > before || tokens.empty()) return;
     Require(pad_width_ >= 0, "pad_width must not be negative where a short sequence is preserved");
     AddRun(tokens, static_cast<int64_t>(tokens.size()) + 2 * pad_width_, pad_width_);

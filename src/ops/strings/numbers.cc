@@ -33,7 +33,8 @@ bool Parse(std::string_view text, T& value) {
     const bool hex = digits.starts_with("0x") || digits.starts_with("0X");
     if (hex) digits.remove_prefix(2);
     if (digits.starts_with('-')) return false;
-    const auto [stop, error] = std::from_chars(digits.data(), end, value, hex ? std::chars_format::hex : std::chars_format::general);
+    const auto [stop, error] =
+        std::from_chars(digits.data(), end, value, hex ? std::chars_format::hex : std::chars_format::general);
     if (error == std::errc::invalid_argument || stop != end) return false;
     value = error != std::errc() ? static_cast<T>(Saturated(text)) : negative ? -value : value;
     return true;
@@ -82,7 +83,7 @@ Kernel TextKernel(Text text) {
   return [text](KernelContext& k) {
     const Tensor input = k.input(0).dtype() == kDataTypeOf<T> ? k.input(0) : CastTo(k.input(0), kDataTypeOf<T>);
     tstring* out = k.output(0).base<tstring>();
-    for (const T& element : input.values<T>()) text(element, *out++);
+    for (int64_t i = 0; i < input.NumElements(); ++i) text(input.base<T>()[i], out[i]);
   };
 }
 

@@ -22,7 +22,8 @@ std::vector<std::string_view> TemplateParts(const NodeContext& node) {
     parts.push_back(rest.substr(0, found));
     rest.remove_prefix(found + placeholder.size());
   }
-  Require(parts.size() == node.num_inputs(), "the template has {} placeholders for {} inputs", parts.size(), node.num_inputs());
+  Require(parts.size() == node.num_inputs(), "the template has {} placeholders for {} inputs", parts.size(),
+          node.num_inputs());
   parts.push_back(rest);
   return parts;
 }
@@ -53,14 +54,17 @@ void Print(KernelContext& k) {
   const int64_t first_n = k.attrs().Int("first_n");
   if (first_n >= 0 && k.NodeState<Counter>([] { return std::make_shared<Counter>(0); })++ >= first_n) return;
   std::string line = k.attrs().String("message");
-  for (int i = 1; i < k.num_inputs(); ++i) line += Format("[{}]", k.input(i).SummarizeValue(k.attrs().Int("summarize")));
+  for (int i = 1; i < k.num_inputs(); ++i)
+    line += Format("[{}]", k.input(i).SummarizeValue(k.attrs().Int("summarize")));
   Write(line + '\n', stderr);
 }
 
 void AppendToFile(const std::string& path, std::string_view text) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "ae"), std::fclose);
   if (file != nullptr && Write(text, file.get())) return;
-  const StatusCode code = errno == ENOENT ? StatusCode::kNotFound : errno == EACCES ? StatusCode::kPermissionDenied : StatusCode::kUnknown;
+  const StatusCode code = errno == ENOENT   ? StatusCode::kNotFound
+                          : errno == EACCES ? StatusCode::kPermissionDenied
+                                            : StatusCode::kUnknown;
   Fail(code, "cannot write to {}: {}", path, std::strerror(errno));
 }
 
@@ -76,7 +80,8 @@ void PrintV2(KernelContext& k) {
     AppendToFile(path, text);
     return;
   }
-  Require(stream == "stdout" || stream == "stderr" || stream == "log(info)" || stream == "log(warning)" || stream == "log(error)",
+  Require(stream == "stdout" || stream == "stderr" || stream == "log(info)" || stream == "log(warning)" ||
+              stream == "log(error)",
           "output_stream must be stdout, stderr, log(info), log(warning), log(error) or file://PATH, not '{}'", stream);
   Write(text, stream == "stdout" ? stdout : stderr);
 }
