@@ -1,0 +1,176 @@
+// Softmax and the losses.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/math/elementwise.h"
+#include "ops/math/reducer.h"
+#include "simd/rows.h"
+
+namespace runnel {
+namespace {
+
+template <class T>
+void SoftmaxRows(bool log, const T* in, T* out, int64_t rows, int64_t length) {
+  if constexpr (std::is_same_v<T, float>) {
+    (log ? simd::LogSoftmax : simd::Softmax)(in, out, rows, length);
+  } else {
+    for (; rows > 0; --rows, in += length, out += length) {
+      const T largest = *std::max_element(in, in + length);
+      T sum = 0;
+      for (int64_t i = 0; i < length; ++i) sum += std::exp(in[i] - largest);
+      const T shift = std::log(sum);
+      for (int64_t i = 0; i < length; ++i) out[i] = log ? in[i] - largest - shift : std::exp(in[i] - largest) / sum;
+    }
+  }
+}
+
+template <class T>
+int64_t RowCycles(int64_t length) {
+  return 30 + length * (std::is_same_v<T, float> ? 2 : 40);
+}
+
+void SoftmaxShape(ShapeContext& c) { c.set_output(0, c.input_at_least(0, 1)); }
+
+Kernel PrepareSoftmax(KernelContext& k) {
+  const int64_t length = k.input(0).dim_size(-1);
+  const int64_t rows = length > 0 ? k.input(0).NumElements() / length : 0;
+  return Dispatch(kFloatTypes, k.input(0).dtype(), [&]<class T>() -> Kernel {
+    return [=, log = k.op() == "LogSoftmax"](KernelContext& k) {
+      const T* in = k.input(0).base<T>();
+      T* out = k.output(0).base<T>();
+      k.pool().For(rows, RowCycles<T>(length), [&](int64_t begin, int64_t end) {
+        SoftmaxRows(log, in + begin * length, out + begin * length, end - begin, length);
+      });
+    };
+  });
+}
+
+Expr RowSum(GradientContext& g, Expr x) { return g.Op("Sum", {x, g.Int(-1)}, {{"keep_dims", true}}); }
+
+Expr ThroughSoftmax(GradientContext& g, Expr gradient, Expr softmax) {
+  return (gradient - RowSum(g, gradient * softmax)) * softmax;
+}
+
+void SoftmaxGradient(GradientContext& g) { g.set(0, ThroughSoftmax(g, g.grad(), g.output(0))); }
+
+void LogSoftmaxGradient(GradientContext& g) { g.set(0, g.grad() - RowSum(g, g.grad()) * g.Op("Exp", {g.output(0)})); }
+
+void CrossEntropyShape(ShapeContext& c) {
+  Shape shape = BroadcastShapes(c.input(0), c.input(1));
+  if (shape.unknown_rank()) shape = Shape::OfRank(2);
+  Require(shape.rank() == 2, "the logits and labels must broadcast to a matrix, but have the shapes {} and {}",
+          c.input(0), c.input(1));
+  c.set_output(0, {shape[0]});
+  c.set_output(1, shape);
+}
+
+// `x` itself if it already has as many elements.
+Tensor Broadcast(const Tensor& x, const TensorShape& shape, ThreadPool& pool) {
+  if (x.NumElements() == shape.num_elements()) return x;
+  Tensor result = Zeros(x.dtype(), shape);
+  ElementMap(Arithmetic(simd::Binary::kAdd, x.dtype()), shape, x.shape(), shape)
+      .Run(result.data(), x.data(), result.data(), pool);
+  return result;
+}
+
+// Calls loss(row, its log-probabilities) for output 0, and then lower(row, its probabilities) to make output 1.
+template <class T, class Loss, class Lower>
+void CrossEntropyRows(KernelContext& k, const T* logits, const Loss& loss, const Lower& lower) {
+  const int64_t length = k.output_shape(1)[1];
+  T* losses = k.output(0).base<T>();
+  T* backprop = k.output(1).base<T>();
+  k.pool().For(k.output_shape(1)[0], 3 * RowCycles<T>(length), [&](int64_t begin, int64_t end) {
+    for (int64_t r = begin; r < end; ++r) {
+      T* row = backprop + r * length;
+      if (length > 0) SoftmaxRows(true, logits + r * length, row, 1, length);
+      losses[r] = loss(r, row);
+      if (length > 0) SoftmaxRows(false, logits + r * length, row, 1, length);
+      lower(r, row);
+    }
+  });
+}
+
+void CrossEntropy(KernelContext& k) {
+  const TensorShape shape = TensorShape::From(k.output_shape(1));
+  const Tensor logits = Broadcast(k.input(0), shape, k.pool());
+  const Tensor all_labels = Broadcast(k.input(1), shape, k.pool());
+  const int64_t length = shape[1];
+  Dispatch(kFloatTypes, logits.dtype(), [&]<class T>() {
+    const T* labels = all_labels.base<T>();
+    const auto loss = [&](int64_t r, const T* logs) {
+      double sum = 0;
+      for (int64_t i = 0; i < length; ++i) sum -= labels[r * length + i] * logs[i];
+      return static_cast<T>(sum);
+    };
+    CrossEntropyRows(k, logits.base<T>(), loss, [&](int64_t r, T* row) {
+      for (int64_t i = 0; i < length; ++i) row[i] -= labels[r * length + i];
+    });
+  });
+}
+
+void SparseCrossEntropyShape(ShapeContext& c) {
+  const Shape logits = c.input(0, 2);
+  const int64_t batch = MergeDims(logits[0], c.input(1, 1)[0]);
+  Require(logits[1] != 0, "there must be at least one class, but the logits have the shape {}", logits);
+  c.set_output(0, {batch});
+  c.set_output(1, {batch, logits[1]});
+}
+
+void SparseCrossEntropy(KernelContext& k) {
+  const Dims labels = IntsOf(k.input(1));
+  const int64_t classes = k.input(0).dim_size(1);
+  for (const int64_t label : labels) {
+    Require(label >= 0 && label < classes, "the label {} is outside the valid range of [0, {})", label, classes);
+  }
+  Dispatch(kFloatTypes, k.input(0).dtype(), [&]<class T>() {
+    CrossEntropyRows(
+        k, k.input(0).base<T>(), [&](int64_t r, const T* logs) { return -logs[labels[r]]; },
+        [&](int64_t r, T* row) { row[labels[r]] -= 1; });
+  });
+}
+
+Expr LossGradient(GradientContext& g) { return g.Op("ExpandDims", {g.grad(0), g.Int(-1)}); }
+
+Expr LogitsGradient(GradientContext& g) {
+  const Expr first = LossGradient(g) * g.output(1);
+  return g.has_grad(1) ? first + ThroughSoftmax(g, g.grad(1), g.Op("Softmax", {g.input(0)})) : first;
+}
+
+void CrossEntropyGradient(GradientContext& g) {
+  SetUnbroadcast(g, 0, [&] { return LogitsGradient(g); });
+  SetUnbroadcast(g, 1, [&] { return -(LossGradient(g) * g.Op("LogSoftmax", {g.input(0)}) + g.grad(1)); });
+}
+
+void SparseCrossEntropyGradient(GradientContext& g) { g.set(0, LogitsGradient(g)); }
+
+void L2Loss(KernelContext& k) {
+  const Tensor x = k.input(0).Reshaped({k.input(0).NumElements()});
+  Tensor squares(x.dtype(), x.shape());
+  ElementMap(Arithmetic(simd::Binary::kMul, x.dtype()), x.shape(), x.shape(), x.shape())
+      .Run(x.data(), x.data(), squares.data(), k.pool());
+  Reduce(Fold::kSum, squares, {0}, k.output(0), k.pool());
+  Dispatch(kFloatTypes, x.dtype(), [&]<class T>() { *k.output(0).base<T>() /= 2; });
+}
+
+void L2LossGradient(GradientContext& g) { g.set(0, g.input(0) * g.grad()); }
+
+constexpr OpRecord kOps[] = {
+    ElementwiseOp("Softmax", SoftmaxShape, PrepareSoftmax, SoftmaxGradient),
+    ElementwiseOp("LogSoftmax", SoftmaxShape, PrepareSoftmax, LogSoftmaxGradient),
+    {.name = "SoftmaxCrossEntropyWithLogits",
+     .shape = CrossEntropyShape,
+     .run = CrossEntropy,
+     .gradient = CrossEntropyGradient,
+     .flags = kHalfViaFloat},
+    {.name = "SparseSoftmaxCrossEntropyWithLogits",
+     .shape = SparseCrossEntropyShape,
+     .run = SparseCrossEntropy,
+     .gradient = SparseCrossEntropyGradient,
+     .flags = kHalfViaFloat},
+    {.name = "L2Loss", .shape = ScalarShapes, .run = L2Loss, .gradient = L2LossGradient, .flags = kHalfViaFloat},
+};
+const OpFamily kFamily(kOps);
+
+}  // namespace
+}  // namespace runnel
