@@ -15,9 +15,10 @@ runnel_layer(simd USES base LINKS PkgConfig::HWY)
 runnel_layer(graph USES base LINKS runnel_proto)
 runnel_layer(formats USES base graph LINKS runnel_proto ${RUNNEL_TABLE_LIBRARIES})
 runnel_layer(ops USES base simd graph formats LINKS runnel_proto fmt::fmt Eigen3::Eigen ${RUNNEL_OP_LIBRARIES})
-runnel_layer(compiler USES base simd graph ops LINKS runnel_proto)
+runnel_layer(gradients USES base graph ops LINKS runnel_proto)
+runnel_layer(compiler USES base simd graph ops gradients LINKS runnel_proto)
 runnel_layer(runtime USES base simd graph formats ops compiler LINKS runnel_proto)
-runnel_layer(api USES base graph formats ops runtime LINKS runnel_proto)
+runnel_layer(api USES base graph formats ops gradients runtime LINKS runnel_proto)
 
 # A layer that generates code says how in cmake/generate/.
 file(GLOB generators CONFIGURE_DEPENDS cmake/generate/*.cmake)

@@ -123,6 +123,10 @@ void Node::ClearAttr(std::string_view name) {
 
 void Node::UpdateProperties() {
   graph_->NoteEdit();
+  if (const OpDef* named = graph_->op_registry()->FindOpDef(type_string()); named != nullptr && named != op_def_) {
+    op_def_ = named;
+    kind_ = graph_->flib_def().Contains(type_string()) ? Kind::kFunctionOp : KindOf(type_string());
+  }
   Catch([&] { graph_->SetTypes(*this); }).IgnoreError();
 }
 

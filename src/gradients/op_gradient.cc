@@ -1,0 +1,120 @@
+// Runs the gradient that an op's record or the function library has for a node.
+
+#include <map>
+
+#include "gradients/sweep.h"
+#include "graph/attr_conversion.h"
+#include "ops/op.h"
+
+namespace runnel::gradients {
+namespace {
+
+class NodeGradient final : public GradientContext {
+ public:
+  NodeGradient(Region& region, Node& node, std::vector<std::optional<Expr>> arrived)
+      : region_(region),
+        node_(node),
+        condition_(region.body().layout().ConditionOf(node)),
+        scope_(region.ScopeOf(condition_)),
+        attrs_(DecodeAttrs(node.def(), node.op_def())),
+        arrived_(std::move(arrived)) {}
+
+  std::string_view op() const override { return node_.type_string(); }
+  std::string_view node_name() const override { return node_.name(); }
+  const Attrs& attrs() const override { return attrs_; }
+  int num_inputs() const override { return node_.num_inputs(); }
+  int num_outputs() const override { return node_.num_outputs(); }
+  DataType input_type(int i) const override { return node_.input_type(i); }
+  DataType output_type(int i) const override { return node_.output_type(i); }
+
+  Expr input(int i) override { return See(InputOf(node_, i)); }
+  Expr output(int i) override { return See({&node_, i}); }
+  Expr grad(int i) override { return arrived_[i] ? Own(*arrived_[i]) : ZerosLike(output(i)); }
+  bool has_grad(int i) const override { return arrived_[i].has_value(); }
+  bool needs(int i) const override { return region_.body().Needs(InputOf(node_, i)); }
+  void set(int i, Expr gradient) override { results_[i] = gradient; }
+
+  DataType type(Expr x) const override { return region_.draft().type(x); }
+  Shape shape(Expr x) override {
+    if (const Tensor* constant = value(x)) return constant->shape();
+    const auto found = forward_.find(x.id);
+    return found != forward_.end() ? region_.body().ShapeOf(found->second) : Shape();
+  }
+  const Tensor* value(Expr x) override { return region_.draft().value(x); }
+
+  std::vector<Expr> Ops(std::string_view op, Span<const Operand> operands, const Attrs& attrs) override {
+    std::vector<Expr> outputs = region_.draft().Ops(scope_, op, operands, attrs);
+    for (Expr& x : outputs) x = Own(x);
+    return outputs;
+  }
+
+  void Finish() {
+    for (const auto& [i, gradient] : results_) region_.Add(InputOf(node_, i), gradient, condition_);
+  }
+
+ private:
+  Expr Own(Expr x) { return {this, x.id}; }
+  Expr See(OutputTensor tensor) {
+    const Expr x = Own(region_.See(tensor));
+    forward_[x.id] = tensor;
+    return x;
+  }
+
+  Region& region_;
+  Node& node_;
+  const Condition condition_;
+  const Scope& scope_;
+  const Attrs attrs_;
+  const std::vector<std::optional<Expr>> arrived_;
+  std::map<int, OutputTensor> forward_;
+  std::map<int, Expr> results_;
+};
+
+// The gradient function takes the inputs and the gradients of the outputs, and the attributes of the call.
+void CallGradientFunction(NodeGradient& g, const FunctionLibraryDefinition& library, const NameAttrList& forward) {
+  NodeDef call;
+  *call.mutable_attr() = forward.attr();
+  const OpDef* signature = nullptr;
+  ThrowIfError(library.LookUpOpDef(library.FindGradient(forward.name()), &signature));
+  const auto attrs = std::make_shared<const Attrs>(DecodeAttrs(call, *signature));
+  std::vector<DataType> types;
+  for (const OpDef::ArgDef& result : signature->output_arg()) ArgTypes(result, *attrs, types);
+  Require(types.size() == g.num_inputs(), "the gradient function '{}' must have a result for each of the {} inputs",
+          signature->name(), g.num_inputs());
+  std::vector<Expr> arguments;
+  for (int i = 0; i < g.num_inputs(); ++i) arguments.push_back(g.input(i));
+  for (int i = 0; i < g.num_outputs(); ++i) arguments.push_back(g.grad(i));
+  const std::vector<Expr> results =
+      g.Ops(signature->is_stateful() ? "StatefulPartitionedCall" : "PartitionedCall", {arguments},
+            {{"Tout", types}, {"f", FunctionAttr{signature->name(), attrs}}});
+  for (int i = 0; i < g.num_inputs(); ++i) g.set(i, results[i]);
+}
+
+}  // namespace
+
+void DifferentiateOp(Region& region, Node& node) {
+  bool is_needed = false;
+  for (const Edge* edge : node.in_edges()) {
+    is_needed = is_needed || (!edge->IsControlEdge() && region.body().Needs({edge->src(), edge->src_output()}));
+  }
+  std::vector<std::optional<Expr>> arrived;
+  bool is_reached = false;
+  for (int i = 0; is_needed && i < node.num_outputs(); ++i) {
+    is_reached = arrived.emplace_back(region.Total({&node, i})).has_value() || is_reached;
+  }
+  if (!is_reached) return;
+
+  NodeGradient g(region, node, std::move(arrived));
+  const OpRecord* record = FindOpRecord(node.type_string());
+  if (const std::optional<NameAttrList> function = CalledFunction(region.work().library, node)) {
+    CallGradientFunction(g, region.work().library, *function);
+  } else if (record != nullptr && record->gradient != nullptr) {
+    record->gradient(g);
+  } else {
+    Fail(StatusCode::kNotFound, "No gradient defined for op: {}. Put a StopGradient after it to treat it as a constant",
+         node.type_string());
+  }
+  g.Finish();
+}
+
+}  // namespace runnel::gradients
