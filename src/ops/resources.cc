@@ -3,13 +3,11 @@
 #include <atomic>
 #include <vector>
 
+#include "ops/anonymous_name.h"
 #include "ops/kernel_context.h"
 
 namespace runnel {
 namespace {
-
-// The shared name with which TensorFlow asks for a resource that no name can find.
-constexpr std::string_view kAnonymousName = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 std::string ContainerName(std::string_view container) {
   return std::string(container.empty() ? "localhost" : container);
@@ -60,7 +58,7 @@ Tensor NodeResource(KernelContext& k, bool by_node_name, ResourceManager::Factor
   static std::atomic<int64_t> unnamed{0};
   const std::string_view container = k.attrs().StringOr("container", "");
   const std::string_view shared_name = k.attrs().StringOr("shared_name", "");
-  if (shared_name == kAnonymousName) {
+  if (IsAnonymousName(shared_name)) {
     std::shared_ptr<Resource> made = make();
     made->container = ContainerName(container);
     made->name = Format("_AnonymousVar{}", unnamed++);

@@ -2,13 +2,9 @@
 
 #include <utility>
 
+#include "ops/anonymous_name.h"
+
 namespace runnel {
-namespace {
-
-// The shared name with which TensorFlow asks for a new resource on every run.
-constexpr std::string_view kAnonymousName = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-
-}  // namespace
 
 void HandlePairShape(ShapeContext& c) { c.set_output(0, {2}); }
 
@@ -42,7 +38,7 @@ Resource& ResourceInput(KernelContext& k, int i) {
 }
 
 Kernel PrepareNodeResource(KernelContext& k, bool by_node_name, std::shared_ptr<Resource> (*make)(KernelContext&)) {
-  const bool anonymous = k.attrs().StringOr("shared_name", "") == kAnonymousName;
+  const bool anonymous = IsAnonymousName(k.attrs().StringOr("shared_name", ""));
   return [=, handle = Tensor()](KernelContext& k) mutable {
     if (anonymous) return k.set_output(0, HandleTensor(make(k)));
     if (handle.dtype() != DT_RESOURCE) handle = NodeResource(k, by_node_name, [&] { return make(k); });

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "compiler/inference.h"
+#include "compiler/ir.h"
+
+namespace runnel::ir {
+
+// What a pass edits a program with. New ops take their place and guard from an existing op, get the attribute
+// defaults of their signature, and have their facts inferred at once. Ops that lose their last use need not be erased.
+//
+// A pass may compute a pure op later than it stood, at the place of one of its users, but never earlier. An op
+// marked `keep` stays where it is, since a write that must come after it may change what it reads.
+class Rewriter {
+ public:
+  Rewriter(Program& program, KernelEnvironment& environment) : program_(program), environment_(environment) {}
+
+  Program& program() { return program_; }
+  KernelEnvironment& environment() { return environment_; }
+  VariableShapes& variable_shapes() { return variable_shapes_; }
+  void Infer(Op& op) { InferOp(op, environment_, variable_shapes_); }
+
+  Value* Constant(Tensor tensor) { return program_.Constant(std::move(tensor)); }
+  Value* Ints(Span<const int64_t> values) { return Constant(IntVector(values, DT_INT32)); }
+
+  // Adds an op just before `at`, under its guard.
+  Op* AddOp(Op* at, std::string_view op, Span<Value* const> inputs, const Attrs& attrs,
+            std::vector<DataType> output_types);
+  // The same for an op with one output, of the type of its first input. If all the inputs are constants so is the
+  // result, and every plan of the session gets the same tensor: derive weights this way.
+  Value* Add(Op* at, std::string_view op, Span<Value* const> inputs, const Attrs& attrs = {});
+
+  // Puts a new op in the place of `root`, which is erased and whose outputs it takes over. `absorbed` are the other
+  // ops whose work it does: they lend their names, and are erased if nothing else uses them.
+  Op* Replace(Op* root, std::string_view op, Span<Value* const> inputs, const Attrs& attrs,
+              Span<Op* const> absorbed = {});
+  // Erases `root`, whose one output is always equal to `value`.
+  void Forward(Op* root, Value* value);
+  // Erases a pure op that nothing uses, and likewise the ops that fed it.
+  void EraseIfUnused(Op* op);
+
+ private:
+  Program& program_;
+  KernelEnvironment& environment_;
+  VariableShapes variable_shapes_;
+};
+
+// The only user of `value`, if it is a pure op that runs exactly when the producer does; otherwise null.
+Op* FusableUser(const Value* value);
+// The producer of `value`, under the same conditions, if it is of this type.
+Op* FusableProducer(const Value* value, std::string_view op);
+// The number in a float constant all of whose elements are equal.
+std::optional<float> UniformFloat(const Value* value);
+// The elements of an integer constant.
+std::optional<Dims> ConstantInts(const Value* value);
+// Of the two inputs of a binary op, the one that is not `one`.
+Value* OtherInput(const Op* op, const Value* one);
+// Add, AddV2, or BiasAdd over the last axis.
+bool IsAddition(const Op* op);
+
+}  // namespace runnel::ir

@@ -1,0 +1,136 @@
+#include "compiler/speculation.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ops/anonymous_name.h"
+#include "ops/evaluate.h"
+
+namespace runnel::ir {
+namespace {
+
+struct Usage {
+  std::shared_ptr<Variable> variable;
+  std::vector<Op*> reads;
+  bool written = false;
+  bool escapes = false;
+};
+
+bool MakesNamedVariable(const Op& op) {
+  return (op.is("VarHandleOp") || op.is("VariableV2") || op.is("Variable")) &&
+         !IsAnonymousName(op.attrs.String("shared_name"));
+}
+
+// Whether the op might reach a variable other than through its inputs: in a function, or by a handle out of a queue.
+bool ReachesUnseenVariables(const Op& op) {
+  if (op.kind != Op::Kind::kKernel) return false;
+  if (op.has(kBlocks)) return true;  // Another run may assign while this one waits.
+  for (const auto& [name, attr] : op.attrs.entries()) {
+    if (attr.kind() == Attr::Kind::kFunction) return true;
+    if (attr.kind() != Attr::Kind::kType) continue;
+    const std::vector<DataType> types = attr.is_list() ? op.attrs.Types(name) : std::vector{op.attrs.Type(name)};
+    if (std::count(types.begin(), types.end(), DT_RESOURCE) > 0) return true;
+  }
+  return false;
+}
+
+void ResolveHandles(Rewriter& rewriter) {
+  for (Op* op : rewriter.program().Ops()) {
+    if (MakesNamedVariable(*op) && op->record->has_kernel()) {
+      Catch([&] {
+        rewriter.Forward(op, rewriter.Constant(EvaluateOp(*op, {}, rewriter.environment())[0]));
+      }).IgnoreError();
+    } else if (op->kind == Op::Kind::kKernel && !op->inputs.empty() && op->inputs[0]->is_constant() &&
+               op->outputs.size() == 1 && IsRefType(op->input_types[0]) && op->output_types[0] == op->input_types[0]) {
+      // Assign, ApplyAdam and the like hand on the reference that they were given.
+      Program::ReplaceUses(op->output(), op->inputs[0]);
+    }
+  }
+}
+
+// Empty if nothing can be assumed.
+std::unordered_map<const Resource*, Usage> FindUsages(const Program& program) {
+  std::unordered_map<const Resource*, Usage> usages;
+  for (const Value* feed : program.body().arguments) {
+    if (feed->type == DT_RESOURCE) return {};
+  }
+  for (Op* op : program.Ops()) {
+    if (ReachesUnseenVariables(*op)) return {};
+    for (const Value* input : op->inputs) {
+      const auto* resource = KnownResource(*input);
+      auto variable = resource != nullptr ? std::dynamic_pointer_cast<Variable>(*resource) : nullptr;
+      if (variable == nullptr) continue;
+      Usage& usage = usages[variable.get()];
+      usage.variable = std::move(variable);
+      const bool hands_on = std::any_of(op->outputs.begin(), op->outputs.end(),
+                                        [](Value* v) { return v->type == DT_RESOURCE && !v->uses.empty(); });
+      if (op->kind != Op::Kind::kKernel || hands_on || op->is("DestroyResourceOp")) {
+        usage.escapes = true;
+      } else if (op->has(kReadOnly)) {
+        usage.reads.push_back(op);
+      } else {
+        usage.written = true;
+      }
+    }
+  }
+  return usages;
+}
+
+bool ReplaceRead(Rewriter& rewriter, Op* read, Value* value) {
+  const bool same_type = !read->outputs.empty() && read->output()->type == value->type;
+  if ((read->is("ReadVariableOp") || read->is("_ReadReference")) && same_type) {
+    rewriter.Forward(read, value);
+  } else if (read->is("ResourceGather") && same_type && read->attrs.Int("batch_dims") >= 0) {
+    Value* axis = rewriter.Constant(IntScalar(read->attrs.Int("batch_dims"), DT_INT32));
+    rewriter.Replace(read, "GatherV2", {value, read->inputs[1], axis}, read->attrs.Only({"batch_dims"}));
+  } else if (read->is("VarIsInitializedOp") || read->is("IsVariableInitialized")) {
+    rewriter.Forward(read, rewriter.program().Bool(true));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool SpeculateVariables(Rewriter& rewriter, const Volatility& volatility, std::vector<Assumption>& assumptions) {
+  ResolveHandles(rewriter);
+  bool changed = false;
+  for (auto& [resource, usage] : FindUsages(rewriter.program())) {
+    if (usage.escapes || usage.reads.empty() || volatility.shapes.contains(resource)) continue;
+    // Taken first, so that a change in between fails the assumption instead of hiding behind it.
+    const uint64_t shape_version = usage.variable->shape_version();
+    const std::optional<Variable::Snapshot> snapshot = usage.variable->Peek();
+    if (rewriter.variable_shapes().contains(resource) && usage.written) continue;
+    // Without a value there is nothing to assume, but the plan should be made again once there is one.
+    if (!snapshot || rewriter.variable_shapes().try_emplace(resource, snapshot->value.shape()).second) {
+      assumptions.push_back({usage.variable, shape_version, true});
+    }
+    if (!snapshot || usage.written || volatility.values.contains(resource)) continue;
+    // A loop may be watching a flag that another thread will set.
+    const auto in_loop = [](const Op* read) { return read->region->loop != nullptr; };
+    if (snapshot->value.dims() == 0 && std::any_of(usage.reads.begin(), usage.reads.end(), in_loop)) continue;
+
+    Value* value = rewriter.Constant(snapshot->value);
+    bool replaced = false;
+    for (Op* read : usage.reads) replaced = (read->region != nullptr && ReplaceRead(rewriter, read, value)) || replaced;
+    if (replaced) assumptions.push_back({usage.variable, snapshot->version, false});
+    changed = changed || replaced;
+  }
+  return changed;
+}
+
+std::vector<const Resource*> ReshapedVariables(Rewriter& rewriter) {
+  std::vector<const Resource*> reshaped;
+  for (const Op* op : rewriter.program().Ops()) {
+    const auto* resource = op->has(kReshapesVariable) ? KnownResource(*op->inputs[0]) : nullptr;
+    const auto assumed = rewriter.variable_shapes().find(resource != nullptr ? resource->get() : nullptr);
+    if (assumed == rewriter.variable_shapes().end()) continue;
+    const bool checked = op->is("Assign") && op->attrs.Bool("validate_shape");
+    if (!checked && (op->inputs.size() < 2 || op->inputs[1]->shape != assumed->second))
+      reshaped.push_back(assumed->first);
+  }
+  return reshaped;
+}
+
+}  // namespace runnel::ir

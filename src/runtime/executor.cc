@@ -1,0 +1,234 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+
+#include "compiler/flops.h"
+#include "compiler/inference.h"
+
+namespace runnel {
+namespace {
+
+using ir::Fate;
+using ir::Home;
+using ir::Op;
+using ir::Value;
+
+// A guard that was never computed is false.
+bool IsTrue(const Tensor& guard) { return guard.data() != nullptr && *guard.base<bool>(); }
+
+void SetGuard(Tensor& guard, bool truth) {
+  static constinit bool truths[] = {false, true};
+  guard = Tensor(DT_BOOL, TensorShape(), &truths[truth ? 1 : 0], nullptr);
+}
+
+}  // namespace
+
+Executor::Executor(const ir::Plan& plan, KernelEnvironment& environment)
+    : plan_(plan), environment_(environment), places_(plan.homes.size()), instructions_(plan.steps.size()) {
+  // Reserved exactly, since the kernels keep pointers into them.
+  heap_tensors_.reserve(std::ranges::count(plan.homes, Home::Kind::kHeap, &Home::kind));
+  arena_tensors_.reserve(std::ranges::count(plan.homes, Home::Kind::kArena, &Home::kind));
+  calls_.reserve(plan.steps.size());
+  for (const Value& value : plan.program->values()) {
+    const Home::Kind kind = plan.homes[value.id].kind;
+    if (kind == Home::Kind::kConstant) {
+      places_[value.id] = const_cast<Tensor*>(&*value.constant);  // Only heap values are ever moved from.
+    } else if (kind == Home::Kind::kHeap) {
+      places_[value.id] = &heap_tensors_.emplace_back();
+    } else if (kind == Home::Kind::kArena) {
+      places_[value.id] = &arena_tensors_.emplace_back();
+      arena_values_.push_back(&value);
+    }
+  }
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    if (plan.steps[i].op->kind == Op::Kind::kKernel) BindKernel(plan.steps[i], instructions_[i]);
+  }
+  MarkGuards();
+}
+
+void Executor::BindKernel(const ir::Step& step, Instruction& instruction) {
+  const Op& op = *step.op;
+  KernelCall& call = calls_.emplace_back(op, environment_);
+  instruction.call = &call;
+  instruction.first_drop = static_cast<int>(drops_.size());
+  for (int i = 0; i < std::ssize(op.inputs); ++i) {
+    const Fate fate = plan_.fates[step.first_fate + i];
+    const bool constant = plan_.homes[op.inputs[i]->id].kind == Home::Kind::kConstant;
+    call.BindInput(i, &At(op.inputs[i]),
+                   constant              ? KernelCall::kConstant
+                   : fate == Fate::kTake ? KernelCall::kLastUse
+                                         : 0);
+    if (fate != Fate::kRead) drops_.push_back(&At(op.inputs[i]));
+  }
+  for (int i = 0; i < std::ssize(op.outputs); ++i) {
+    const Value& output = *op.outputs[i];
+    const bool pinned = plan_.homes[output.id].kind == Home::Kind::kArena;
+    call.BindOutput(i, &At(&output), pinned ? KernelCall::kPinned : 0,
+                    output.shape.unknown_rank() ? nullptr : &output.shape);
+    if (!pinned && output.uses.empty()) drops_.push_back(&At(&output));
+  }
+  instruction.end_drop = static_cast<int>(drops_.size());
+  if (std::ranges::all_of(op.inputs, [](const Value* input) { return input->shape.IsFullyDefined(); }))
+    call.FixShapes();
+}
+
+void Executor::MarkGuards() {
+  std::vector<bool> covered(plan_.steps.size());
+  for (size_t first = 0; first < covered.size(); ++first) {
+    const Value* guard = plan_.steps[first].op->guard;
+    if (guard == nullptr || covered[first]) continue;
+    // Every region ends in an op without a guard.
+    int end = static_cast<int>(first);
+    for (; plan_.steps[end].op->guard == guard; end = plan_.steps[end].end) covered[end] = true;
+    instructions_[first].guard = &At(guard);
+    instructions_[first].skip = end;
+  }
+}
+
+void Executor::MoveArena(void* arena) {
+  for (const Value* value : arena_values_) {
+    At(value) = Tensor(value->type, TensorShape::From(value->shape),
+                       static_cast<char*>(arena) + plan_.homes[value->id].offset, nullptr);
+  }
+  arena_ = arena;
+}
+
+void Executor::DropHeap() {
+  for (Tensor& tensor : heap_tensors_) tensor.Release();
+}
+
+Tensor Executor::Take(const ir::Step& step, int i) const {
+  Tensor& tensor = At(step.op->inputs[i]);
+  if (plan_.fates[step.first_fate + i] == Fate::kTake) return std::move(tensor);
+  return tensor;
+}
+
+void Executor::Run(void* arena, Span<const Tensor* const> feeds, Span<Tensor* const> results, RunObserver* observer) {
+  if (arena != arena_) MoveArena(arena);
+  observer_ = observer;
+  const int last = static_cast<int>(plan_.steps.size()) - 1;
+  try {
+    for (size_t i = 0; i < feeds.size(); ++i) At(plan_.program->body().arguments[i]) = *feeds[i];
+    Execute(0, last);
+    for (size_t i = 0; i < results.size(); ++i) *results[i] = Take(plan_.steps[last], static_cast<int>(i));
+  } catch (...) {
+    DropHeap();
+    carried_.clear();
+    const Op& op = *plan_.steps[current_].op;
+    // The innermost call has named the node, and a deep recursion would repeat itself a thousand times.
+    if (op.is("_Call") && environment_.call_depth > 0) throw;
+    RethrowWithContext(op.type().starts_with('_') ? Format("node '{}'", op.name)
+                                                  : Format("node '{}' ({})", op.name, op.type()));
+  }
+  DropHeap();
+}
+
+void Executor::Execute(int begin, int end) {
+  for (int index = begin; index < end;) {
+    const Instruction& instruction = instructions_[index];
+    if (instruction.guard != nullptr && !IsTrue(*instruction.guard)) {
+      index = instruction.skip;
+      continue;
+    }
+    current_ = index;
+    if (instruction.call == nullptr) {
+      RunControlStep(plan_.steps[index]);
+      index = plan_.steps[index].end;
+      continue;
+    }
+    environment_.control.Check();
+    if (observer_ == nullptr) [[likely]] {
+      instruction.call->Run();
+    } else {
+      RunObserved(*instruction.call);
+    }
+    for (int i = instruction.first_drop; i < instruction.end_drop; ++i) drops_[i]->Release();
+    ++index;
+  }
+}
+
+void Executor::RunObserved(KernelCall& call) {
+  if (producing_steps_.empty()) {
+    producing_steps_.assign(places_.size(), -1);
+    int step = 0;
+    for (const Op* op : plan_.program->Ops()) {
+      const bool has_step = plan_.steps[step].op == op;
+      for (const Value* output : op->outputs)
+        producing_steps_[output->id] = has_step ? step : producing_steps_[op->inputs[0]->id];
+      step += has_step ? 1 : 0;
+    }
+  }
+  const Op& op = *plan_.steps[current_].op;
+  std::vector<const Tensor*> inputs;
+  std::vector<const Tensor*> outputs;
+  std::vector<int> producers;
+  for (const Value* input : op.inputs) {
+    inputs.push_back(&At(input));
+    producers.push_back(producing_steps_[input->id]);
+  }
+  for (const Value* output : op.outputs) outputs.push_back(&At(output));
+  StepReport report{current_, op.type(), op.name, op.fused_nodes, inputs, outputs, producers, ir::FlopsOf(op)};
+  report.start = std::chrono::steady_clock::now();
+  call.Run();
+  report.end = std::chrono::steady_clock::now();
+  observer_->StepEnded(report);
+}
+
+void Executor::RunControlStep(const ir::Step& step) {
+  const Op& op = *step.op;
+  const auto holds = [&](const Value* guard) { return IsTrue(At(guard)); };
+  switch (op.kind) {
+    case Op::Kind::kBranch: {
+      const auto mode = static_cast<ir::BranchMode>(op.attrs.Int("mode"));
+      const int chosen =
+          holds(op.inputs[0]) ? ir::ChosenBranch(mode, At(op.inputs[1]), static_cast<int>(op.outputs.size())) : -1;
+      for (const Value* way : op.outputs) SetGuard(At(way), way->index == chosen);
+      return;
+    }
+    case Op::Kind::kBoth:
+      return SetGuard(At(op.output()), std::ranges::all_of(op.inputs, holds));
+    case Op::Kind::kEither:
+      return SetGuard(At(op.output()), std::ranges::any_of(op.inputs, holds));
+    case Op::Kind::kMerge:
+      return RunMerge(step);
+    case Op::Kind::kRequireLive:
+      return Require(holds(op.inputs[0]), "it has no value, since it lies on a branch that was not taken");
+    case Op::Kind::kLoop:
+      return RunLoop(current_);
+    default:
+      Fail(StatusCode::kInternal, "a region ends early");
+  }
+}
+
+void Executor::RunMerge(const ir::Step& step) {
+  const Op& op = *step.op;
+  const int ways = static_cast<int>(op.inputs.size()) / 2;
+  for (int way = 0; way < ways; ++way) {
+    if (!IsTrue(At(op.inputs[ways + way]))) continue;
+    At(op.outputs[0]) = Take(step, way);
+    if (!op.outputs[1]->uses.empty()) At(op.outputs[1]) = Tensor(int32_t{way});
+    return;
+  }
+  Fail(StatusCode::kInternal, "no input of the merge is alive");
+}
+
+void Executor::RunLoop(int index) {
+  const ir::Step& start = plan_.steps[index];
+  const ir::Step& repeat = plan_.steps[start.end - 1];
+  const std::vector<Value*>& arguments = start.op->body->arguments;
+  const int count = static_cast<int>(arguments.size());
+  for (int i = 0; i < count; ++i) At(arguments[i]) = Take(start, i);
+  for (;;) {
+    Execute(index + 1, start.end - 1);
+    if (!IsTrue(At(repeat.op->inputs[0]))) break;
+    current_ = index;
+    environment_.control.Check();
+    // In two moves, since one variable may take the place of another.
+    for (int i = 0; i < count; ++i) carried_.push_back(Take(repeat, Op::kFirstCarried + i));
+    for (int i = 0; i < count; ++i) At(arguments[i]) = std::move(carried_[i]);
+    carried_.clear();
+  }
+  for (const Value* result : start.op->outputs) At(result) = Take(repeat, Op::kFirstCarried + count + result->index);
+}
+
+}  // namespace runnel

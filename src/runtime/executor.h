@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/plan.h"
+#include "ops/kernel_call.h"
+#include "runtime/run_observer.h"
+
+namespace runnel {
+
+// A plan with its kernels bound to tensors. For one thread at a time; a run allocates only the plan's heap values.
+class Executor {
+ public:
+  // Both must outlive the executor.
+  Executor(const ir::Plan& plan, KernelEnvironment& environment);
+  Executor(const Executor&) = delete;
+
+  // `arena` is aligned, has the plan's size, and holds nothing between runs. Errors name the node.
+  void Run(void* arena, Span<const Tensor* const> feeds, Span<Tensor* const> results, RunObserver* observer);
+
+ private:
+  struct Instruction {
+    // Set on the first of a stretch under one guard, which ends before `skip`.
+    const Tensor* guard = nullptr;
+    int skip = 0;
+    int first_drop = 0;  // In `drops_`.
+    int end_drop = 0;
+    KernelCall* call = nullptr;  // Null for control ops.
+  };
+
+  Tensor& At(const ir::Value* value) const { return *places_[value->id]; }
+  // Input i of a control step, moved out if that is its last use.
+  Tensor Take(const ir::Step& step, int i) const;
+  void BindKernel(const ir::Step& step, Instruction& instruction);
+  void MarkGuards();
+  void MoveArena(void* arena);
+  void DropHeap();
+
+  void Execute(int begin, int end);
+  void RunObserved(KernelCall& call);
+  void RunControlStep(const ir::Step& step);
+  void RunMerge(const ir::Step& step);
+  void RunLoop(int index);
+
+  const ir::Plan& plan_;
+  KernelEnvironment& environment_;
+  std::vector<Tensor> heap_tensors_;
+  std::vector<Tensor> arena_tensors_;
+  std::vector<const ir::Value*> arena_values_;
+  std::vector<Tensor*> places_;  // By value id.
+  std::vector<KernelCall> calls_;
+  std::vector<Instruction> instructions_;  // By step.
+  std::vector<Tensor*> drops_;
+  std::vector<Tensor> carried_;  // Between two turns of a loop.
+  void* arena_ = nullptr;
+  int current_ = 0;
+  RunObserver* observer_ = nullptr;
+  std::vector<int> producing_steps_;  // By value id, once there has been an observer.
+};
+
+}  // namespace runnel

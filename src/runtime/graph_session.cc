@@ -1,0 +1,214 @@
+#include "runtime/graph_session.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <unordered_map>
+
+#include "compiler/import/import.h"
+#include "runnel/graph.h"
+#include "runtime/request.h"
+#include "runtime/step_profile.h"
+#include "runtime/workspace.h"
+
+namespace runnel {
+namespace {
+
+// Sets of feeds, fetches and targets, and functions, whose programs a session keeps.
+constexpr size_t kMostPrograms = 256;
+// Each level takes about a kilobyte of the caller's stack.
+constexpr int kDeepestCall = 1000;
+
+bool EnvironmentIs(const char* variable, std::string_view value) {
+  const char* text = std::getenv(variable);
+  return text != nullptr && text == value;
+}
+
+// A caller may write to a result, and a later run to a reference variable, so the two must not share memory.
+void Detach(Tensor& result, Span<const Tensor* const> feeds) {
+  if (result.RefCountIsOne() || result.NumElements() == 0) return;
+  if (std::ranges::none_of(feeds, [&](const Tensor* feed) { return result.SharesBufferWith(*feed); }))
+    result = DeepCopy(result);
+}
+
+}  // namespace
+
+class GraphSession::Impl final : public KernelHost {
+ public:
+  Impl(std::shared_ptr<const Graph> of, std::mutex* graph_mutex, const SessionSettings& settings)
+      : KernelHost(settings.threads > 0 ? settings.threads : ThreadPool::DefaultThreads()),
+        graph(std::move(of)),
+        graph_mutex_(graph_mutex),
+        settings_(settings),
+        workspaces_(*this) {
+    if (EnvironmentIs("RUNNEL_OPTIMIZE", "0")) settings_.optimize = false;
+    if (EnvironmentIs("RUNNEL_PROFILE", "1")) profile_ = std::make_unique<StepProfile>();
+  }
+
+  void Run(const RunSpec& spec, Span<const Tensor* const> feeds, Span<Tensor* const> results,
+           const RunSettings& settings) {
+    const ScopedFlushDenormals flush;
+    const Workspaces::Loan workspace = Begin(ControlOf(settings), nullptr);
+    Workspace::Binding* binding = FindRecent(*workspace, spec, feeds);
+    if (binding == nullptr) {
+      const Entry entry = FindEntry(Request::KeyOf(spec), [&] { return Compile(spec); });
+      entry.request->CheckFeeds(feeds);
+      binding = &workspace->Bind(entry.plans->Find(feeds, workspace->environment));
+      binding->request = entry.request;
+    }
+    try {
+      workspace->Run(*binding, feeds, results, settings.observer != nullptr ? settings.observer : profile_.get());
+    } catch (...) {
+      const std::shared_ptr<const Request> request = binding->request;
+      workspace->Sweep(retirements_);
+      request->RethrowWithHint(feeds);
+    }
+    for (Tensor* result : results) Detach(*result, feeds);
+    // Only now, so that a new plan has taken over the packed weights of the one that it replaces.
+    workspace->Sweep(retirements_);
+  }
+
+  std::vector<Tensor> Call(const FunctionAttr& function, Span<const Tensor> arguments,
+                           KernelEnvironment& caller) override {
+    if (caller.call_depth >= kDeepestCall)
+      Fail(StatusCode::kResourceExhausted, "calls of the function '{}' are nested more than {} deep", function.name,
+           kDeepestCall);
+    const Workspaces::Loan workspace = Begin(caller.control, &caller);
+    // No spec's key starts like this: its first number is a small count.
+    std::string key = Format("function {}:{}", function.name.size(), function.name);
+    if (function.attrs != nullptr) function.attrs->AppendKey(key);
+    const Entry entry =
+        FindEntry(key, [&] { return Entry{nullptr, PlansOf(ir::SourceOfFunction(*graph, function, derived))}; });
+
+    const std::vector<ir::Value*>& wanted = entry.plans->arguments();
+    Require(wanted.size() == arguments.size(), "the function '{}' takes {} arguments, but is given {}", function.name,
+            wanted.size(), arguments.size());
+    std::vector<const Tensor*> feeds;
+    for (const Tensor& argument : arguments) {
+      Require(argument.dtype() == wanted[feeds.size()]->type, "argument {} of the function '{}' must be {}, but is {}",
+              feeds.size(), function.name, wanted[feeds.size()]->type, argument.dtype());
+      feeds.push_back(&argument);
+    }
+    std::vector<Tensor> results(entry.plans->result_count());
+    std::vector<Tensor*> places;
+    for (Tensor& result : results) places.push_back(&result);
+    workspace->Run(workspace->Bind(entry.plans->Find(feeds, workspace->environment)), feeds, places, nullptr);
+    workspace->Sweep(retirements_);
+    return results;
+  }
+
+  void Close() {
+    const bool was_closed = closed_.exchange(true);
+    workspaces_.ClearAll();
+    const std::lock_guard lock(mutex_);
+    entries_.clear();
+    resources.Clear();
+    node_states.Clear();
+    if (profile_ != nullptr && !was_closed) std::fputs(profile_->Text().c_str(), stderr);
+  }
+
+  const std::shared_ptr<const Graph> graph;
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Request> request;  // Null for a function.
+    std::shared_ptr<PlanCache> plans;
+    uint64_t last_use = 0;
+  };
+
+  RunControl ControlOf(const RunSettings& settings) const {
+    // The clock cannot count much further.
+    constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600 * 1000;
+    RunControl control;
+    control.session_closed = &closed_;
+    control.cancelled = settings.cancelled;
+    control.file_root = settings_.file_root ? &*settings_.file_root : nullptr;
+    const int64_t timeout_ms = settings.timeout_ms > 0 ? settings.timeout_ms : settings_.timeout_ms;
+    if (timeout_ms > 0)
+      control.deadline = RunControl::Clock::now() + std::chrono::milliseconds(std::min(timeout_ms, kCentury));
+    return control;
+  }
+
+  Workspaces::Loan Begin(const RunControl& control, KernelEnvironment* caller) {
+    Workspaces::Loan workspace = workspaces_.Borrow();
+    // After the loan, so that Close either waits for this run or is seen by it.
+    if (closed_) Fail(StatusCode::kCancelled, "the session has been closed");
+    workspace->environment.control = control;
+    workspace->environment.caller = caller;
+    workspace->environment.call_depth = caller != nullptr ? caller->call_depth + 1 : 0;
+    return workspace;
+  }
+
+  Workspace::Binding* FindRecent(const Workspace& workspace, const RunSpec& spec,
+                                 Span<const Tensor* const> feeds) const {
+    const auto fits = [](const Shape& shape, const Tensor* feed) { return shape == feed->shape(); };
+    for (Workspace::Binding* binding : workspace.recent()) {
+      const Request* request = binding != nullptr ? binding->request.get() : nullptr;
+      if (request == nullptr || !request->Matches(spec) || request->edit_count != graph->edit_count()) continue;
+      request->CheckFeeds(feeds);
+      if (std::ranges::equal(binding->plan->feed_shapes, feeds, fits) && binding->plan->Admit()) return binding;
+    }
+    return nullptr;
+  }
+
+  // `compile` runs under the graph's lock.
+  Entry FindEntry(const std::string& key, FunctionRef<Entry()> compile) {
+    std::unique_lock lock(mutex_);
+    if (const uint64_t edits = graph->edit_count(); std::exchange(edit_count_, edits) != edits) entries_.clear();
+    auto found = entries_.find(key);
+    if (found == entries_.end()) {
+      lock.unlock();
+      std::unique_lock graph_lock =
+          graph_mutex_ != nullptr ? std::unique_lock(*graph_mutex_) : std::unique_lock<std::mutex>();
+      Entry compiled = compile();
+      lock.lock();
+      if (entries_.size() >= kMostPrograms)
+        entries_.erase(std::ranges::min_element(entries_, {}, [](const auto& entry) { return entry.second.last_use; }));
+      found = entries_.try_emplace(key, std::move(compiled)).first;
+    }
+    found->second.last_use = ++clock_;
+    return found->second;
+  }
+
+  Entry Compile(const RunSpec& spec) {
+    auto request = std::make_shared<const Request>(*graph, spec);
+    return {request, PlansOf(ir::SourceOfGraph(*graph, request->feeds, request->fetches, request->targets, derived))};
+  }
+
+  std::shared_ptr<PlanCache> PlansOf(ir::Source source) {
+    return std::make_shared<PlanCache>(ir::Import(*graph, std::move(source), derived), settings_.optimize,
+                                       retirements_);
+  }
+
+  std::mutex* const graph_mutex_;
+  SessionSettings settings_;
+  std::atomic<bool> closed_{false};
+  std::atomic<uint64_t> retirements_{0};
+  std::unique_ptr<StepProfile> profile_;
+  Workspaces workspaces_;
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, Entry> entries_;
+  uint64_t edit_count_ = 0;
+  uint64_t clock_ = 0;
+};
+
+GraphSession::GraphSession(std::shared_ptr<const Graph> graph, std::mutex* graph_mutex, const SessionSettings& settings)
+    : impl_(std::make_unique<Impl>(std::move(graph), graph_mutex, settings)) {}
+
+GraphSession::~GraphSession() {
+  Catch([&] { Close(); }).IgnoreError();
+}
+
+void GraphSession::Run(const RunSpec& spec, Span<const Tensor* const> feeds, Span<Tensor* const> results,
+                       const RunSettings& settings) {
+  impl_->Run(spec, feeds, results, settings);
+}
+
+void GraphSession::Close() { impl_->Close(); }
+
+const Graph& GraphSession::graph() const { return *impl_->graph; }
+
+ResourceManager& GraphSession::resources() { return impl_->resources; }
+
+}  // namespace runnel

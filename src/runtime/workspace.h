@@ -1,0 +1,71 @@
+#pragma once
+
+// What a run has to itself. A session keeps as many as it has ever had runs at once.
+
+#include <atomic>
+#include <memory>
+#include <unordered_map>
+
+#include "runtime/executor.h"
+#include "runtime/plan_cache.h"
+
+namespace runnel {
+
+struct Request;
+
+class Workspace {
+ public:
+  struct Binding {
+    Binding(std::shared_ptr<CachedPlan> of, KernelEnvironment& environment)
+        : plan(std::move(of)), executor(plan->plan, environment) {}
+
+    const std::shared_ptr<CachedPlan> plan;
+    Executor executor;
+    std::shared_ptr<const Request> request;  // Null for a function.
+  };
+  static constexpr size_t kRecent = 4;
+
+  explicit Workspace(KernelHost& host) : environment(host) {}
+
+  Binding& Bind(std::shared_ptr<CachedPlan> plan);
+  // The last few that were bound, for a caller to find without a lock. Some may be null.
+  Span<Binding* const> recent() const { return {recent_, kRecent}; }
+  void Run(Binding& binding, Span<const Tensor* const> feeds, Span<Tensor* const> results, RunObserver* observer);
+  // Lets go of retired plans, if the session's count of them has changed.
+  void Sweep(uint64_t retirements);
+  void Clear();
+
+  KernelEnvironment environment;
+
+ private:
+  friend class Workspaces;
+
+  std::unordered_map<const CachedPlan*, Binding> bindings_;
+  Binding* recent_[kRecent] = {};
+  Tensor arena_;  // All its plans use the one.
+  uint64_t retirements_ = 0;
+  std::atomic<bool> busy_{true};
+  Workspace* next_ = nullptr;
+};
+
+// Lends workspaces without a lock. Safe from many threads.
+class Workspaces {
+ public:
+  struct GiveBack {
+    void operator()(Workspace* workspace) const;
+  };
+  using Loan = std::unique_ptr<Workspace, GiveBack>;
+
+  explicit Workspaces(KernelHost& host) : host_(host) {}
+  ~Workspaces();
+
+  Loan Borrow();
+  // Waits for each workspace in turn, and empties it.
+  void ClearAll();
+
+ private:
+  KernelHost& host_;
+  std::atomic<Workspace*> first_{nullptr};
+};
+
+}  // namespace runnel
