@@ -2,8 +2,9 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
+CLIENTS ?= cppflow ocaml java go node rust ffmpeg
 
-.PHONY: all configure test install lint clean
+.PHONY: all configure demo test test-clients test-packages install uninstall package lint clean
 
 all: configure
 	cmake --build $(BUILD)
@@ -12,12 +13,30 @@ configure:
 	@tools/setup build
 	cmake -S . -B $(BUILD) -G Ninja -DCMAKE_INSTALL_PREFIX="$(abspath $(PREFIX))" $(CMAKE_FLAGS)
 
+demo: configure
+	cmake --build $(BUILD) --target demo
+
 test: configure
 	cmake --build $(BUILD) --target all tests
 	ctest --test-dir $(BUILD) --verbose
 
+test-clients: all
+	@tools/setup clients
+	cmake --install $(BUILD) --prefix $(BUILD)/prefix >/dev/null
+	@failed=0; for client in $(CLIENTS); do tests/clients/$$client.sh $(BUILD)/prefix $(BUILD)/clients || failed=1; done; exit $$failed
+
+test-packages: package
+	tests/packages/check $(BUILD)
+
 install: all
-	cmake --install $(BUILD)
+	tools/install add $(BUILD) "$(PREFIX)"
+
+uninstall:
+	tools/install remove "$(PREFIX)"
+
+package: configure
+	@tools/setup package
+	cmake --build $(BUILD) --target package
 
 lint: configure
 	@tools/setup lint

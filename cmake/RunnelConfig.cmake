@@ -1,0 +1,25 @@
+# find_package(Runnel) gives Runnel::runnel, for the C API. Where protobuf is installed it also gives Runnel::cc, for the
+# C++ API; ask for the component `cc` to insist on that.
+get_filename_component(Runnel_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+if(NOT TARGET Runnel::runnel)
+  add_library(Runnel::runnel SHARED IMPORTED)
+  set_target_properties(
+    Runnel::runnel PROPERTIES IMPORTED_LOCATION "${Runnel_PREFIX}/lib/libtensorflow.so.2"
+                              IMPORTED_SONAME libtensorflow.so.2 INTERFACE_INCLUDE_DIRECTORIES "${Runnel_PREFIX}/include")
+endif()
+
+if(CMAKE_CXX_COMPILER_LOADED AND NOT TARGET Runnel::cc)
+  find_package(Protobuf QUIET)
+  if(Protobuf_FOUND)
+    add_library(Runnel::cc INTERFACE IMPORTED)
+    target_link_libraries(Runnel::cc INTERFACE Runnel::runnel protobuf::libprotobuf)
+    target_compile_features(Runnel::cc INTERFACE cxx_std_17)
+  endif()
+endif()
+
+foreach(Runnel_COMPONENT IN LISTS Runnel_FIND_COMPONENTS)
+  if(Runnel_FIND_REQUIRED_${Runnel_COMPONENT} AND NOT TARGET Runnel::${Runnel_COMPONENT})
+    set(Runnel_FOUND FALSE)
+    set(Runnel_NOT_FOUND_MESSAGE "Runnel::${Runnel_COMPONENT} is missing. Runnel::cc needs C++ and libprotobuf-dev.")
+  endif()
+endforeach()

@@ -1,0 +1,27 @@
+# The examples build with Runnel, or by themselves on an installed one. The target `demo` runs them in this order.
+cmake_minimum_required(VERSION 3.22)
+project(RunnelExamples LANGUAGES C CXX)
+if(NOT TARGET Runnel::runnel)
+  find_package(Runnel REQUIRED)
+endif()
+
+set(model ${CMAKE_CURRENT_SOURCE_DIR}/demo_model)
+add_custom_target(demo)
+
+# demo_step(TITLE PROGRAM ARGUMENT...), where PROGRAM is a target.
+function(demo_step title program)
+  add_dependencies(demo ${program})
+  add_custom_command(TARGET demo POST_BUILD COMMAND ${CMAKE_COMMAND} -E echo "" COMMAND ${CMAKE_COMMAND} -E echo "== ${title}"
+                     COMMAND ${program} ${ARGN} VERBATIM)
+endfunction()
+
+# example(TITLE SOURCE LIBRARY ARGUMENT...)
+function(example title source library)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${library})
+  demo_step(${title} ${name} ${ARGN})
+endfunction()
+
+example("Build and run a graph in C" build_graph.c Runnel::runnel)
+example("Classify a picture with a Keras model in C" classify.c Runnel::runnel ${model} ${model}/sample.png)

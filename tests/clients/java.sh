@@ -1,0 +1,16 @@
+#!/bin/bash
+# A program on TensorFlow's Java API, with the JNI library as published.
+source "$(dirname "$0")/common.sh"
+need mvn "default-jdk maven"
+
+if [ ! -f libjnitensorflow.so ]; then
+  cp "$clients/java/pom.xml" .
+  quietly mvn --batch-mode dependency:copy-dependencies -DoutputDirectory=jars
+  quietly unzip -j jars/*-linux-x86_64.jar '*/libjnitensorflow.so'
+  rm jars/*-linux-x86_64.jar
+fi
+ln -sf "$prefix"/lib/libtensorflow_{cc,framework}.so.2 .
+rm -rf checkpoint*
+quietly with_library java -cp 'jars/*' -Dorg.bytedeco.javacpp.pathsFirst=true -Djava.library.path="$work" \
+  "$clients/java/Client.java" "$demo"
+echo "java: $(grep -c '^ok: ' step.log) checks pass"
