@@ -11,10 +11,12 @@
 #include <cstdlib>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "fma_peak.h"
 #include "runnel/tensor.h"
+#include "simd/bottleneck.h"
 #include "simd/conv.h"
 #include "simd/isa.h"
 
@@ -92,9 +94,51 @@ class Bench {
            [&] { convolver.Run({slab, weights.data(), output.data(), {.min = 0}, scratch.data()}, pool_); });
   }
 
+  // An inverted bottleneck around `depthwise`, whole and as three convolutions.
+  void Block(int64_t inputs, const Layer& depthwise, int64_t outputs, Activation activation) {
+    const Layer layers[] = {{depthwise.side, inputs, depthwise.inputs, 1},
+                            depthwise,
+                            {DivideUp(depthwise.side, depthwise.stride), depthwise.outputs, outputs, 1}};
+    const Bottleneck block({depthwise.Shape(), inputs, outputs}, pool_.threads());
+    const int64_t size = depthwise.side * depthwise.side * depthwise.inputs;
+    const Floats images[] = {Floats(size), Floats(size), Floats(size), Floats(size)};
+    const Floats scratch(block.ScratchFloats());
+    const Epilogue wide =
+        activation == Activation::kNone ? Epilogue{.min = 0, .max = 6} : Epilogue{.activation = activation};
+    const Epilogue epilogues[] = {wide, wide, {}};
+    std::vector<std::unique_ptr<Convolver>> parts;
+    std::vector<Floats> weights;
+    double operations = 0;
+    for (const Layer& layer : layers) {
+      parts.push_back(ChooseConvolver(layer.Shape(), true));
+      weights.emplace_back(parts.back()->WeightFloats());
+      operations += layer.Operations();
+    }
+    Report(depthwise.Name("block apart"), operations, [&] {
+      for (int i = 0; i < 3; ++i) {
+        parts[i]->Run({{{images[i].data(), layers[i].inputs}},
+                       weights[i].data(),
+                       images[i + 1].data(),
+                       epilogues[i],
+                       scratch.data()},
+                      pool_);
+      }
+    });
+    Report(depthwise.Name("block whole"), operations, [&] {
+      block.Run({images[0].data(),
+                 {weights[0].data(), wide},
+                 {weights[1].data(), wide},
+                 {weights[2].data(), {}},
+                 images[3].data(),
+                 nullptr,
+                 scratch.data()},
+                pool_);
+    });
+  }
+
   void Gradients(const Layer& layer) {
     const ConvShape shape = layer.Shape();
-    Convolution("input gradient", layer, *ChooseTransposedConvolver(shape), true);
+    Convolution("input gradient", layer, *ChooseTransposedConvolver(shape, false), true);
     const Floats input(layer.batch * shape.input_pixels() * layer.inputs);
     const Floats output(layer.batch * shape.output_pixels() * layer.outputs);
     const Floats filter(layer.FilterFloats());
@@ -130,8 +174,14 @@ void RunAll(Bench& bench) {
   for (const char* form : {"packed", "nn", "nt", "tn"}) {
     for (const auto& [rows, depth, columns] : kProducts) bench.Matrices(form, rows, depth, columns);
   }
-  for (const Layer& layer :
-       {Layer{224, 3, 64, 7, 2}, {224, 3, 32, 3, 2}, {128, 3, 32, 3}, {112, 16, 96, 1}, {56, 144, 24, 1}}) {
+  for (const Layer& layer : {Layer{224, 3, 64, 7, 2},
+                             {224, 3, 32, 3, 2},
+                             {128, 3, 32, 3},
+                             {112, 16, 96, 1},
+                             {56, 144, 24, 1},
+                             {112, 32, 16, 1},
+                             {128, 32, 2, 1},
+                             {128, 32, 4, 3}}) {
     bench.Convolution("direct", layer, *DirectConvolver(layer.Shape(), false));
   }
   for (const Layer& layer : {Layer{128, 32, 32, 3},
@@ -151,6 +201,15 @@ void RunAll(Bench& bench) {
                              {28, 192, 192, 7, 1, 192}}) {
     bench.Convolution("depthwise", layer, *DepthwiseConvolver(layer.Shape()));
   }
+  bench.Block(16, {112, 96, 96, 3, 2, 96}, 24, Activation::kNone);
+  bench.Block(24, {56, 144, 144, 3, 1, 144}, 24, Activation::kNone);
+  bench.Block(32, {28, 192, 192, 3, 1, 192}, 32, Activation::kNone);
+  bench.Block(64, {14, 384, 384, 3, 1, 384}, 64, Activation::kNone);
+  bench.Block(96, {14, 576, 576, 3, 1, 576}, 96, Activation::kNone);
+  bench.Block(160, {7, 960, 960, 3, 1, 960}, 160, Activation::kNone);
+  bench.Block(16, {112, 96, 96, 3, 2, 96}, 24, Activation::kSwish);
+  bench.Block(40, {28, 240, 240, 5, 1, 240}, 40, Activation::kSwish);
+  bench.Block(112, {14, 672, 672, 5, 1, 672}, 112, Activation::kSwish);
   for (const Layer& layer : {Layer{28, 1, 32, 5, 1, 1, 32},
                              {14, 32, 64, 5, 1, 1, 32},
                              {32, 3, 32, 3, 1, 1, 32},

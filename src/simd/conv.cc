@@ -4,7 +4,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 #include <string_view>
+#include <utility>
+#include <vector>
+
+#include "simd/transpose.h"
 
 namespace runnel::simd {
 namespace {
@@ -16,11 +21,12 @@ bool WinogradAllowed() {
 
 bool SuitsWinograd(const ConvShape& shape) {
   const auto suits = [](const ConvAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
-  return shape.groups == 1 && shape.IsPlanar() && suits(shape.height()) && suits(shape.width());
+  return shape.groups == 1 && shape.out_channels > 4 && shape.IsPlanar() && suits(shape.height()) &&
+         suits(shape.width());
 }
 
 // The time of a 3x3 convolution in vector multiply-adds; a tile of 1 is the direct method.
-double CostOf(const ConvShape& shape, int tile) {
+double CostOf(const ConvShape& shape, int tile, bool packed_once) {
   // Reading a vector of weights from memory takes about as long as this many multiply-adds, and overlaps with them.
   constexpr double kWeightCost = 16;
   // Transforming one of a tile's points, with the trip to L2 and back.
@@ -30,23 +36,72 @@ double CostOf(const ConvShape& shape, int tile) {
       static_cast<double>(shape.batch * DivideUp(shape.height().output, tile) * DivideUp(shape.width().output, tile));
   const auto in_vectors = static_cast<double>(DivideUp(shape.in_channels, VectorWidth()));
   const auto out_vectors = static_cast<double>(DivideUp(shape.out_channels, VectorWidth()));
-  const double products = static_cast<double>(shape.in_channels) * out_vectors * std::max(tiles, kWeightCost);
+  const double each_weight = std::max(tiles, kWeightCost) + (packed_once ? 0 : kWeightCost);
+  const double products = static_cast<double>(shape.in_channels) * out_vectors * each_weight;
   return points * (products + (tile > 1 ? tiles * kTransformCost * (in_vectors + 2 * out_vectors) : 0));
 }
+
+// The side of the best output tile, or 1 for the direct method.
+int ChooseTile(const ConvShape& shape, bool packed_once) {
+  if (!SuitsWinograd(shape) || !WinogradAllowed()) return 1;
+  const int tile = CostOf(shape, 4, packed_once) < CostOf(shape, 2, packed_once) ? 4 : 2;
+  // A narrow win is not worth the accuracy and the memory.
+  return CostOf(shape, tile, packed_once) < 0.8 * CostOf(shape, 1, packed_once) ? tile : 1;
+}
+
+// With no strides, a transposed convolution is an ordinary one whose filter has been turned around.
+std::optional<ConvShape> Reversed(ConvShape shape) {
+  for (ConvAxis& axis : shape.axes) {
+    axis.pad = (axis.size - 1) * axis.dilation - axis.pad;
+    if (axis.stride != 1 || axis.pad < 0) return std::nullopt;
+    std::swap(axis.input, axis.output);
+  }
+  std::swap(shape.in_channels, shape.out_channels);
+  return shape;
+}
+
+// For a reversed shape that has one group, or one for each channel.
+class Reversing final : public Convolver {
+ public:
+  Reversing(const ConvShape& reversed, std::unique_ptr<Convolver> forward)
+      : shape_(reversed), forward_(std::move(forward)) {}
+
+  std::string WeightLayout() const override { return "reversed " + forward_->WeightLayout(); }
+  int64_t WeightFloats() const override { return forward_->WeightFloats(); }
+  int64_t ScratchFloats(int threads, int slabs) const override { return forward_->ScratchFloats(threads, slabs); }
+  void Run(const ConvArgs& args, ThreadPool& pool) const override { forward_->Run(args, pool); }
+
+  void PackWeights(const float* filter, const float* scale, float* weights, ThreadPool& pool) const override {
+    const int64_t inputs = shape_.in_channels / shape_.groups;
+    const int64_t size = inputs * shape_.out_channels;
+    std::vector<float> turned(shape_.taps() * size);
+    pool.For(shape_.taps(), size, [&](int64_t begin, int64_t end) {
+      for (int64_t tap = begin; tap < end; ++tap) {
+        TransposeMatrix(filter + (shape_.taps() - 1 - tap) * size, inputs, &turned[tap * size], shape_.out_channels,
+                        shape_.out_channels, inputs);
+      }
+    });
+    forward_->PackWeights(turned.data(), scale, weights, pool);
+  }
+
+ private:
+  const ConvShape shape_;
+  const std::unique_ptr<Convolver> forward_;
+};
 
 }  // namespace
 
 std::unique_ptr<Convolver> ChooseConvolver(const ConvShape& shape, bool packed_once) {
   if (shape.IsDepthwise()) return DepthwiseConvolver(shape);
-  if (packed_once && SuitsWinograd(shape) && WinogradAllowed()) {
-    const int tile = CostOf(shape, 4) < CostOf(shape, 2) ? 4 : 2;
-    // A narrow win is not worth the accuracy and the memory.
-    if (CostOf(shape, tile) < 0.8 * CostOf(shape, 1)) return WinogradConvolver(shape, tile);
-  }
-  return DirectConvolver(shape, false);
+  const int tile = ChooseTile(shape, packed_once);
+  return tile > 1 ? WinogradConvolver(shape, tile) : DirectConvolver(shape, false);
 }
 
-std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape) {
+std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape, bool packed_once) {
+  const std::optional<ConvShape> reversed = Reversed(shape);
+  if (reversed && (shape.IsDepthwise() ? reversed->IsDepthwise() : ChooseTile(*reversed, packed_once) > 1)) {
+    return std::make_unique<Reversing>(*reversed, ChooseConvolver(*reversed, packed_once));
+  }
   return shape.IsDepthwise() ? TransposedDepthwiseConvolver(shape) : DirectConvolver(shape, true);
 }
 

@@ -70,11 +70,11 @@ class Convolver {
   virtual void Run(const ConvArgs& args, ThreadPool& pool) const = 0;
 };
 
-// The fastest. Winograd's method is considered only if the weights are `packed_once`, and unless the environment
-// variable RUNNEL_WINOGRAD is 0.
+// The fastest, for weights that are `packed_once` or on every run. Winograd's method is considered unless the
+// environment variable RUNNEL_WINOGRAD is 0.
 std::unique_ptr<Convolver> ChooseConvolver(const ConvShape& shape, bool packed_once);
 // The gradient with respect to the input, which is also known as a transposed convolution.
-std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape);
+std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape, bool packed_once);
 
 // What those choose among.
 std::unique_ptr<Convolver> DirectConvolver(const ConvShape& shape, bool transposed);

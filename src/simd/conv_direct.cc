@@ -8,11 +8,22 @@
 #include "simd/conv.h"
 #include "simd/conv_windows.h"
 #include "simd/depthwise.h"
+#include "simd/gemm_kernels.h"
 
 namespace runnel::simd {
 namespace {
 
 const int64_t* TableOrNull(const std::vector<int64_t>& table) { return table.empty() ? nullptr : table.data(); }
+
+// Like PackRows, but each column is left with its elements adjacent.
+void PackColumns(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, const float* scale, float* packed) {
+  for (int64_t j = 0; j < columns; ++j) {
+    for (int64_t k = 0; k < rows.size(); ++k) {
+      packed[j * depth + rows.begin + k] =
+          b.data[k * b.row_stride + j * b.column_stride] * (scale != nullptr ? scale[j] : 1);
+    }
+  }
+}
 
 class Direct final : public Convolver {
  public:
@@ -24,14 +35,14 @@ class Direct final : public Convolver {
         columns_(windows_.result_channels() / shape.groups) {
     for (const ConvPhase& phase : windows_.phases()) {
       phase_weights_.push_back(group_weights_);
-      group_weights_ += PackedSize(DepthOf(phase), columns_);
+      group_weights_ += ByDots(phase) ? WholeLines(DepthOf(phase) * columns_) : PackedSize(DepthOf(phase), columns_);
     }
   }
 
   std::string WeightLayout() const override {
     std::string name = (transposed_ ? "transposed " : "direct ") + std::to_string(shape_.groups);
     for (const ConvPhase& phase : windows_.phases()) {
-      name += ';';
+      name += ByDots(phase) ? "; dots" : ";";
       for (const int64_t tap : phase.taps) name += ' ' + std::to_string(tap);
     }
     return name;
@@ -49,6 +60,7 @@ class Direct final : public Convolver {
     for (size_t p = 0; p < phase_weights_.size(); ++p) {
       const ConvPhase& phase = windows_.phases()[p];
       const auto taps = static_cast<int64_t>(phase.taps.size());
+      const auto pack = ByDots(phase) ? PackColumns : PackRows;
       pool.For(shape_.groups * taps * pieces, std::min(depth_, kRows) * columns_, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           const int64_t group = i / (taps * pieces);
@@ -56,9 +68,9 @@ class Direct final : public Convolver {
           const int64_t row = i % pieces * kRows;
           RightMatrix part = matrix;
           part.data = filter + phase.taps[tap] * tap_floats + group * group_outputs + row * matrix.row_stride;
-          PackRows(part, {tap * depth_ + row, tap * depth_ + std::min(row + kRows, depth_)}, DepthOf(phase), columns_,
-                   scale != nullptr ? scale + group * columns_ : nullptr,
-                   weights + group * group_weights_ + phase_weights_[p]);
+          pack(part, {tap * depth_ + row, tap * depth_ + std::min(row + kRows, depth_)}, DepthOf(phase), columns_,
+               scale != nullptr ? scale + group * columns_ : nullptr,
+               weights + group * group_weights_ + phase_weights_[p]);
         }
       });
     }
@@ -75,6 +87,7 @@ class Direct final : public Convolver {
         const int64_t group = i / phases;
         const ConvPhase& phase = windows_.phases()[i % phases];
         const int64_t offset = first * windows_.result_image_floats() + group * columns_;
+        const float* weights = args.weights + group * group_weights_ + phase_weights_[i % phases];
         return {.rows = images * phase.pixels,
                 .columns = columns_,
                 .depth = DepthOf(phase),
@@ -82,7 +95,7 @@ class Direct final : public Convolver {
                       .rows = {windows_.source_channels(), TableOrNull(phase.windows)},
                       .runs = TableOrNull(phase.runs),
                       .run_length = phase.run_length},
-                .b = RightMatrix::Packed(args.weights + group * group_weights_ + phase_weights_[i % phases]),
+                .b = ByDots(phase) ? RightMatrix{weights, 1, DepthOf(phase)} : RightMatrix::Packed(weights),
                 .c = args.output + offset,
                 .c_rows = {windows_.result_channels(), TableOrNull(phase.results)},
                 .epilogue = args.epilogue.At(offset, group * columns_)};
@@ -93,6 +106,10 @@ class Direct final : public Convolver {
 
  private:
   int64_t DepthOf(const ConvPhase& phase) const { return static_cast<int64_t>(phase.taps.size()) * depth_; }
+
+  bool ByDots(const ConvPhase& phase) const {
+    return FewColumnsSuitDots(columns_, static_cast<int64_t>(phase.runs.size()), phase.run_length);
+  }
 
   const ConvShape shape_;
   const bool transposed_;

@@ -55,6 +55,7 @@ class BlockedProduct {
 
  private:
   int64_t DepthLimit() const {
+    if (p_.b.row_scales != nullptr) return kPieceFloats / width_;
     if (p_.b.is_packed) return rows_.size() <= kMaxWideRows ? std::max<int64_t>(p_.depth, 1) : PackedBlockDepth(tiles_);
     // Long rows are read across, as many at a time as the hardware's prefetcher follows.
     if (in_place_ && p_.columns > kMaxWideWidth && p_.depth * p_.columns > L2Floats() / 4) return 16;
@@ -105,6 +106,10 @@ class BlockedProduct {
     if (p_.b.is_packed) {
       args.b = PackedAt(depths.begin, column);
       args.b_panel_stride = width_ * p_.depth;
+      if (p_.b.row_scales != nullptr) {
+        ScaleRows(args.b, p_.b.row_scales + depths.begin, depths.size(), args.b_step, piece_);
+        args.b = piece_;
+      }
       if (rows <= kMaxWideRows) return;
       // After the last block comes, most likely, this thread's next task: the next columns, or these again.
       int64_t next_k = depths.begin;
@@ -132,7 +137,7 @@ class BlockedProduct {
   int64_t RunPanels(Range rows, int64_t column, Range depths) {
     int64_t count = std::min(width_, columns_.end - column);
     TileKernel wide = nullptr;
-    if (rows.size() <= kMaxWideRows && (p_.b.is_packed || in_place_)) {
+    if (rows.size() <= kMaxWideRows && (p_.b.is_packed || in_place_) && p_.b.row_scales == nullptr) {
       const int64_t span = tiles_.wide_panels[rows.size()] * width_;
       if (span > 0 && column + span <= columns_.end) {
         wide = tiles_.wide_kernels[rows.size()];
@@ -225,43 +230,6 @@ class BlockedProduct {
   alignas(64) float piece_[kPieceFloats];
 };
 
-// Whether both operands run along the depth, and there are too few columns to fill a vector or rows to repay packing.
-bool SuitsDots(const Product& p) {
-  const bool along_depth = !p.b.is_packed && p.b.row_stride == 1 && p.a.step == 1 && p.a.runs == nullptr;
-  return along_depth && p.depth >= 32 && (p.columns <= 2 || p.rows <= 4);
-}
-
-void MultiplyByDots(const Product& p, Range rows, Range columns) {
-  const auto add = [&](int64_t row, int64_t column, float sum) {
-    float& c = p.c[p.c_rows[row] + column];
-    c = sum + (p.accumulate ? c : p.epilogue.bias != nullptr ? p.epilogue.bias[column] : 0);
-  };
-  // Each piece of the longer side is read from memory once.
-  constexpr int64_t kPiece = 8;
-  float sums[kPiece];
-  if (p.columns <= 2 && p.a.rows.offsets == nullptr) {
-    for (int64_t row = rows.begin; row < rows.end; row += kPiece) {
-      const int64_t count = std::min(kPiece, rows.end - row);
-      for (int64_t column = columns.begin; column < columns.end; ++column) {
-        Dots(p.b.data + column * p.b.column_stride, p.a.data + p.a.rows[row], p.a.rows.stride, count, p.depth, sums);
-        for (int64_t i = 0; i < count; ++i) add(row + i, column, sums[i]);
-      }
-    }
-  } else {
-    for (int64_t column = columns.begin; column < columns.end; column += kPiece) {
-      const int64_t count = std::min(kPiece, columns.end - column);
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        Dots(p.a.data + p.a.rows[row], p.b.data + column * p.b.column_stride, p.b.column_stride, count, p.depth, sums);
-        for (int64_t i = 0; i < count; ++i) add(row, column + i, sums[i]);
-      }
-    }
-  }
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const int64_t offset = p.c_rows[row] + columns.begin;
-    Finish(p.c + offset, 0, p.c + offset, {}, 1, columns.size(), p.epilogue.At(offset, columns.begin));
-  }
-}
-
 // Roughly; a single row is bound by reading the weights.
 double CyclesOf(const Product& p) {
   const auto vectors = static_cast<double>((p.columns + kMaxLanes - 1) / kMaxLanes);
@@ -344,6 +312,11 @@ void MultiplyPart(const Product& product, Range rows, Range columns) {
 }
 
 void Multiply(const Product& product) { MultiplyPart(product, {0, product.rows}, {0, product.columns}); }
+
+void MultiplyInto(Product product, Range columns) {
+  product.c -= columns.begin;
+  MultiplyPart(product, {0, product.rows}, columns);
+}
 
 void Multiply(const Product& product, ThreadPool& pool) {
   if (!pool.WorthSplitting(CyclesOf(product)) || product.rows == 0) return Multiply(product);

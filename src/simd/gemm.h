@@ -74,6 +74,7 @@ struct RightMatrix {
   int64_t row_stride = 0;
   int64_t column_stride = 1;
   bool is_packed = false;
+  const float* row_scales = nullptr;  // For a packed operand: null, or a factor for each k.
 
   static RightMatrix Packed(const float* data) { return {.data = data, .is_packed = true}; }
 };
@@ -96,6 +97,8 @@ struct Product {
 void Multiply(const Product& product);
 // Only these rows and columns of c. `columns` must begin at a multiple of PanelWidth().
 void MultiplyPart(const Product& product, Range rows, Range columns);
+// The same for all the rows, where c holds just those columns. There may be no residual.
+void MultiplyInto(Product product, Range columns);
 void Multiply(const Product& product, ThreadPool& pool);
 // Independent products of about the same size. They are `interleaved` if like rows of them touch the same memory.
 void MultiplyEach(int64_t count, FunctionRef<Product(int64_t)> product, ThreadPool& pool, bool interleaved = false);

@@ -1,4 +1,4 @@
-// What comes before and after the tiles of a matrix product: packing, epilogues, and products too thin for tiles.
+// What comes before and after the tiles of a matrix product: packing and epilogues.
 
 #include <algorithm>
 #include <cstdint>
@@ -99,21 +99,11 @@ void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float
   }
 }
 
-template <int kCount>
-HWY_INLINE void SomeDots(const float* one, const float* others, int64_t stride, int64_t depth, float* sums) {
-  Floats partial[kCount];
-  RUNNEL_UNROLL(i, kCount) partial[i] = Splat(0);
-  ForEachVector(depth, [&](int64_t k, auto lanes) RUNNEL_INLINE {
-    const Floats x = lanes.Load(one + k);
-    RUNNEL_UNROLL(i, kCount) partial[i] = hn::MulAdd(x, lanes.Load(others + i * stride + k), partial[i]);
-  });
-  RUNNEL_UNROLL(i, kCount) sums[i] = SumOf(partial[i]);
-}
-
-void Dots(const float* one, const float* others, int64_t stride, int64_t count, int64_t depth, float* sums) {
-  int64_t i = 0;
-  for (; i + 4 <= count; i += 4) SomeDots<4>(one, others + i * stride, stride, depth, sums + i);
-  for (; i < count; ++i) SomeDots<1>(one, others + i * stride, stride, depth, sums + i);
+void ScaleRows(const float* panel, const float* factors, int64_t depth, int64_t width, float* to) {
+  for (int64_t k = 0; k < depth; ++k) {
+    const Floats factor = Splat(factors[k]);
+    for (int64_t i = k * width; i < (k + 1) * width; i += kLanes) StoreAll(LoadAll(panel + i) * factor, to + i);
+  }
 }
 
 }  // namespace
@@ -132,8 +122,8 @@ void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float
   RUNNEL_DISPATCH(PackPanel)(b, depth, columns, scale, panel);
 }
 
-void Dots(const float* one, const float* others, int64_t stride, int64_t count, int64_t depth, float* sums) {
-  RUNNEL_DISPATCH(Dots)(one, others, stride, count, depth, sums);
+void ScaleRows(const float* panel, const float* factors, int64_t depth, int64_t width, float* to) {
+  RUNNEL_DISPATCH(ScaleRows)(panel, factors, depth, width, to);
 }
 
 }  // namespace runnel::simd

@@ -12,7 +12,7 @@ namespace runnel::simd {
 inline constexpr int kMaxLanes = 16;
 inline constexpr int kMaxPanelVectors = 4;
 inline constexpr int kMaxPanelWidth = kMaxLanes * kMaxPanelVectors;
-inline constexpr int kMaxTileRows = 12;
+inline constexpr int kMaxTileRows = 8;
 inline constexpr int kMaxWideRows = 3;
 inline constexpr int kMaxWideWidth = 128;
 alignas(64) inline constexpr float kZeros[kMaxWideWidth] = {};
@@ -65,7 +65,14 @@ void PrefetchDuring(TileArgs& args, int64_t rows, const float* next, int64_t cou
 // Packs `depth` rows of one panel of `columns` columns.
 void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* panel);
 
-// sums[i] = the dot product of `one` and others + i * stride.
-void Dots(const float* one, const float* others, int64_t stride, int64_t count, int64_t depth, float* sums);
+// Multiplies each row of a panel, `width` floats of whole vectors, by its factor.
+void ScaleRows(const float* panel, const float* factors, int64_t depth, int64_t width, float* to);
+
+inline constexpr int64_t kDotRows = 16;
+inline constexpr int64_t kMaxDotColumns = 8;
+// Whether these columns are better left unpacked, each with its elements adjacent, for dot products.
+bool FewColumnsSuitDots(int64_t columns, int64_t runs, int64_t run_length);
+bool SuitsDots(const Product& product);
+void MultiplyByDots(const Product& product, Range rows, Range columns);
 
 }  // namespace runnel::simd

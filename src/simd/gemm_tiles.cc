@@ -22,7 +22,7 @@ namespace {
 constexpr int kSums = kHas32Registers ? 24 : kLanes == 8 ? 12 : 8;
 constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 // Each row takes one of the 15 general registers.
-constexpr int MaxRows(int vectors) { return std::min(kSums / vectors, kHas32Registers ? kMaxTileRows : 8); }
+constexpr int MaxRows(int vectors) { return std::min(kSums / vectors, kMaxTileRows); }
 // Two ports with a latency of four want eight sums in flight.
 constexpr int WidePanels(int rows) { return rows * kPanelVectors >= 8 ? 0 : rows == 1 ? 8 / kPanelVectors : 2; }
 
@@ -52,8 +52,7 @@ HWY_INLINE void Accumulate(Floats (&sums)[kRows][kVectors], const float* const (
 
 template <int kRows, int kVectors>
 void Tile(TileArgs& args, int64_t tiles) {
-  // Tall tiles have no register to spare, and they serve narrow matrices, which are small.
-  constexpr bool kPrefetches = kRows <= 8 && kVectors <= kPanelVectors;
+  constexpr bool kPrefetches = kVectors <= kPanelVectors;
   const int64_t step = args.a.step;
   const int64_t b_step = args.b_step;
   const int64_t panel_stride = args.b_panel_stride;
@@ -111,11 +110,18 @@ void Tile(TileArgs& args, int64_t tiles) {
       }
       args.residual = residual;
     }
-    const Floats min = Splat(args.min);
-    const Floats max = Splat(args.max);
+    // Comparisons take the multipliers' ports, which counts where the depth is small.
+    if (args.min != Epilogue().min) {
+      const Floats min = Splat(args.min);
+      RUNNEL_UNROLL(r, kRows) RUNNEL_UNROLL(v, kVectors) sums[r][v] = AtLeast(sums[r][v], min);
+    }
+    if (args.max != Epilogue().max) {
+      const Floats max = Splat(args.max);
+      RUNNEL_UNROLL(r, kRows) RUNNEL_UNROLL(v, kVectors) sums[r][v] = AtMost(sums[r][v], max);
+    }
     float* c = args.c;
     RUNNEL_UNROLL(r, kRows) {
-      RUNNEL_UNROLL(v, kVectors) StoreAll(AtMost(AtLeast(sums[r][v], min), max), c + v * kLanes);
+      RUNNEL_UNROLL(v, kVectors) StoreAll(sums[r][v], c + v * kLanes);
       c += c_stride;
     }
     args.c = c;

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <memory>
 
+#include "runnel/tensor.h"
+#include "simd/bottleneck.h"
 #include "simd/contraction_support.h"
 #include "simd/gemm_kernels.h"
 
@@ -94,6 +96,7 @@ class ConvCase {
   void CheckAll() {
     CheckForward(*(shape_.IsDepthwise() ? DepthwiseConvolver(shape_) : DirectConvolver(shape_, false)));
     CheckTransposed(*(shape_.IsDepthwise() ? TransposedDepthwiseConvolver(shape_) : DirectConvolver(shape_, true)));
+    CheckTransposed(*ChooseTransposedConvolver(shape_, true), 3);
     ExpectOnAnyPool(want_.filter_gradient, Tolerance(shape_.batch * shape_.output_pixels()), [&](ThreadPool& pool) {
       Floats result(filter_.size(), NAN);
       Floats scratch;
@@ -187,6 +190,65 @@ TEST(Convolution, Winograd) {
     ConvCase conv(dice, shape);
     conv.CheckForward(*WinogradConvolver(shape, 2));
     conv.CheckForward(*WinogradConvolver(shape, 4), 3);
+    conv.CheckTransposed(*ChooseTransposedConvolver(shape, true), 3);
+  });
+}
+
+// One convolution of a bottleneck, run by itself.
+struct Stage {
+  Stage(Dice& dice, const ConvShape& shape, const Floats& input, bool with_residual)
+      : output(shape.batch * shape.output_pixels() * shape.out_channels),
+        epilogue(dice, static_cast<int64_t>(output.size()), shape.out_channels, with_residual) {
+    const std::unique_ptr<Convolver> convolver = ChooseConvolver(shape, true);
+    const Floats filter = dice.Values(shape.taps() * shape.in_channels / shape.groups * shape.out_channels);
+    weights.resize(convolver->WeightFloats());
+    convolver->PackWeights(filter.data(), nullptr, weights.data(), ThreadPool::Serial());
+    convolver->Run({{{input.data(), shape.in_channels}}, weights.data(), output.data(), epilogue.get()},
+                   ThreadPool::Serial());
+  }
+
+  Floats output;
+  RandomEpilogue epilogue;
+  Floats weights;
+};
+
+TEST(Bottleneck, EqualsItsParts) {
+  ForEachIsa(100, [](Dice& dice) {
+    const int64_t channels = dice.Between(16, 200);
+    const ConvShape shape = {
+        dice.Between(1, 3), {ConvAxis(), AnyAxis(dice, 40, 5), AnyAxis(dice, 20, 5)}, channels, channels, channels};
+    const auto pointwise = [&](int64_t pixels, int64_t inputs, int64_t outputs) -> ConvShape {
+      return {shape.batch, {ConvAxis(), ConvAxis(), {.input = pixels, .output = pixels}}, inputs, outputs};
+    };
+    BottleneckShape whole = {shape, dice.OneIn(4) ? 0 : dice.Between(1, 20), dice.OneIn(3) ? 0 : dice.Between(9, 40)};
+    whole.averages = whole.projects_to == 0 && dice.OneIn(2);
+    const int64_t inputs = whole.expands_from > 0 ? whole.expands_from : channels;
+    const Floats input = dice.Values(shape.batch * shape.input_pixels() * inputs);
+    const Stage expand(dice, pointwise(shape.input_pixels(), inputs, channels), input, false);
+    const Stage depthwise(dice, shape, whole.expands_from > 0 ? expand.output : input, false);
+    const Stage project(dice, pointwise(shape.output_pixels(), channels, std::max<int64_t>(whole.projects_to, 1)),
+                        depthwise.output, true);
+
+    const Floats& output = whole.projects_to > 0 ? project.output : depthwise.output;
+    Doubles want(output.begin(), output.end());
+    want.resize(output.size() + (whole.averages ? shape.batch * channels : 0));
+    for (size_t i = 0; whole.averages && i < output.size(); ++i) {
+      want[output.size() + i / channels / shape.output_pixels() * channels + i % channels] +=
+          output[i] / static_cast<double>(shape.output_pixels());
+    }
+    ExpectOnAnyPool(want, whole.averages ? 1e-5 : 0, [&](ThreadPool& pool) {
+      const Bottleneck block(whole, pool.threads());
+      Floats got(want.size(), NAN);
+      const Tensor scratch(DT_FLOAT, {block.ScratchFloats()});
+      std::fill_n(scratch.base<float>(), block.ScratchFloats(), NAN);
+      const auto args = [](const Stage& stage) {
+        return BottleneckArgs::Stage{stage.weights.data(), stage.epilogue.get()};
+      };
+      block.Run({input.data(), args(expand), args(depthwise), args(project), got.data(), got.data() + output.size(),
+                 scratch.base<float>()},
+                pool);
+      return got;
+    });
   });
 }
 

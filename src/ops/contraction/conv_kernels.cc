@@ -78,9 +78,10 @@ ConvKernel PrepareConvKernel(KernelContext& k, const simd::ConvShape& shape, Con
     };
   }
   const bool forward = result == ConvResult::kOutput;
-  const PreparedConv conv(
-      k, 1, forward ? simd::ChooseConvolver(shape, k.is_constant(1)) : simd::ChooseTransposedConvolver(shape),
-      ChannelEpilogue(EpilogueOf(k.attrs()), forward ? shape.out_channels : shape.in_channels));
+  const PreparedConv conv(k, 1,
+                          forward ? simd::ChooseConvolver(shape, k.is_constant(1))
+                                  : simd::ChooseTransposedConvolver(shape, k.is_constant(1)),
+                          ChannelEpilogue(EpilogueOf(k.attrs()), forward ? shape.out_channels : shape.in_channels));
   return [conv, forward, channels = forward ? shape.in_channels : shape.out_channels](KernelContext& k,
                                                                                       const ConvTensors& tensors) {
     conv.Run(k, {{tensors[forward ? 0 : 2]->base<float>(), channels}}, tensors[forward ? 2 : 0]->base<float>());
@@ -90,11 +91,7 @@ ConvKernel PrepareConvKernel(KernelContext& k, const simd::ConvShape& shape, Con
 PreparedConv::PreparedConv(KernelContext& k, int filter_input, std::shared_ptr<const simd::Convolver> convolver,
                            ChannelEpilogue epilogue)
     : filter_input_(filter_input), convolver_(std::move(convolver)), epilogue_(std::move(epilogue)) {
-  if (!k.is_constant(filter_input)) return;
-  const Tensor& filter = k.input(filter_input);
-  weights_ =
-      PackOnce(k, {filter, epilogue_.given_scale()}, convolver_->WeightLayout(), convolver_->WeightFloats(),
-               [&](float* to) { convolver_->PackWeights(filter.base<float>(), epilogue_.scale(), to, k.pool()); });
+  if (k.is_constant(filter_input)) weights_ = PackFilterOnce(k, k.input(filter_input), *convolver_, epilogue_);
 }
 
 void PreparedConv::Run(KernelContext& k, Span<const simd::ChannelSlab> input, float* output) const {

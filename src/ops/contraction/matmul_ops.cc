@@ -94,24 +94,19 @@ Kernel PrepareFused(KernelContext& k) {
                            .a = {.rows = {turn_a ? 1 : depth}, .step = turn_a ? rows : 1},
                            .b = {.row_stride = turn_b ? 1 : columns, .column_stride = turn_b ? depth : 1},
                            .c_rows = {columns}};
-  const auto pack = [epilogue, depth, columns, layout = product.b](KernelContext& k, float* packed) {
-    simd::Pack({k.input(1).base<float>(), layout.row_stride, layout.column_stride}, depth, columns, epilogue.scale(),
-               packed, k.pool());
-  };
   // A single column is best left as it is, for dot products.
-  product.b.is_packed = epilogue.scale() != nullptr || (k.is_constant(1) && columns > 1);
   std::shared_ptr<const float> packed;
-  if (product.b.is_packed && k.is_constant(1)) {
-    packed = PackOnce(k, {k.input(1), epilogue.given_scale()}, turn_b ? "transposed matrix" : "matrix",
-                      simd::PackedSize(depth, columns), [&](float* to) { pack(k, to); });
+  if (k.is_constant(1) && (columns > 1 || epilogue.scale() != nullptr)) {
+    packed = PackMatrixOnce(k, k.input(1), turn_b, epilogue);
   }
-  return [product, epilogue, packed, pack](KernelContext& k) mutable {
+  return [product, epilogue, packed, plain = product.b](KernelContext& k) mutable {
     product.a.data = k.input(0).base<float>();
-    product.b.data = packed != nullptr ? packed.get() : k.input(1).base<float>();
-    if (product.b.is_packed && packed == nullptr) {
-      auto* fresh = k.Scratch<float>(simd::PackedSize(product.depth, product.columns));
-      pack(k, fresh);
-      product.b.data = fresh;
+    plain.data = k.input(1).base<float>();
+    product.b = packed != nullptr ? simd::RightMatrix::Packed(packed.get()) : plain;
+    if (packed == nullptr && epilogue.scale() != nullptr) {
+      auto* scaled = k.Scratch<float>(simd::PackedSize(product.depth, product.columns));
+      simd::Pack(plain, product.depth, product.columns, epilogue.scale(), scaled, k.pool());
+      product.b = simd::RightMatrix::Packed(scaled);
     }
     product.c = k.output(0).base<float>();
     product.epilogue = epilogue.For(k);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 
 #include "base/error.h"
+#include "ops/contraction/weight_memory.h"
 #include "simd/isa.h"
 
 namespace runnel {
@@ -22,9 +22,9 @@ const float* DataOrNull(const Tensor& values) { return values.NumElements() > 0 
 
 }  // namespace
 
-const FusedEpilogue& EpilogueOf(const Attrs& attrs) {
+const FusedEpilogue& EpilogueOf(const Attrs& attrs, std::string_view name) {
   static const FusedEpilogue nothing;
-  return attrs.Has(kEpilogueAttr) ? attrs.Opaque<FusedEpilogue>(kEpilogueAttr) : nothing;
+  return attrs.Has(name) ? attrs.Opaque<FusedEpilogue>(name) : nothing;
 }
 
 ChannelEpilogue::ChannelEpilogue(const FusedEpilogue& epilogue, int64_t channels)
@@ -52,10 +52,26 @@ ChannelEpilogue::ChannelEpilogue(const FusedEpilogue& epilogue, int64_t channels
 std::shared_ptr<const float> PackOnce(KernelContext& k, Span<const Tensor> sources, std::string_view layout,
                                       int64_t count, FunctionRef<void(float*)> pack) {
   return k.Derived<float>(sources, Format("{} for {}", layout, simd::IsaName(simd::ActiveIsa())), [&] {
-    const auto owner = std::make_shared<Tensor>(DT_FLOAT, TensorShape({count}));
-    pack(owner->base<float>());
-    return std::shared_ptr<const float>(owner, owner->base<float>());
+    std::shared_ptr<float> block = AllocateWeights(k, count);
+    pack(block.get());
+    return block;
   });
+}
+
+std::shared_ptr<const float> PackMatrixOnce(KernelContext& k, const Tensor& matrix, bool transposed,
+                                            const ChannelEpilogue& epilogue) {
+  const int64_t depth = matrix.dim_size(transposed ? -1 : -2);
+  const int64_t columns = matrix.dim_size(transposed ? -2 : -1);
+  const simd::RightMatrix b = {matrix.base<float>(), transposed ? 1 : columns, transposed ? depth : 1};
+  return PackOnce(k, {matrix, epilogue.given_scale()}, transposed ? "transposed matrix" : "matrix",
+                  simd::PackedSize(depth, columns),
+                  [&](float* to) { simd::Pack(b, depth, columns, epilogue.scale(), to, k.pool()); });
+}
+
+std::shared_ptr<const float> PackFilterOnce(KernelContext& k, const Tensor& filter, const simd::Convolver& convolver,
+                                            const ChannelEpilogue& epilogue) {
+  return PackOnce(k, {filter, epilogue.given_scale()}, convolver.WeightLayout(), convolver.WeightFloats(),
+                  [&](float* to) { convolver.PackWeights(filter.base<float>(), epilogue.scale(), to, k.pool()); });
 }
 
 }  // namespace runnel

@@ -8,12 +8,12 @@
 
 #include "ops/contraction/fused.h"
 #include "ops/kernel_context.h"
-#include "simd/gemm.h"
+#include "simd/conv.h"
 
 namespace runnel {
 
-// The attribute "epilogue", or one that does nothing.
-const FusedEpilogue& EpilogueOf(const Attrs& attrs);
+// That attribute, or an epilogue that does nothing.
+const FusedEpilogue& EpilogueOf(const Attrs& attrs, std::string_view name = kEpilogueAttr);
 
 // A FusedEpilogue with a float for every channel. Immutable, and cheap to copy.
 class ChannelEpilogue {
@@ -44,5 +44,12 @@ class ChannelEpilogue {
 // sources and `layout` share them.
 std::shared_ptr<const float> PackOnce(KernelContext& k, Span<const Tensor> sources, std::string_view layout,
                                       int64_t count, FunctionRef<void(float*)> pack);
+
+// A constant matrix, or 1x1 filter, as the packed right operand of a product, with the epilogue's scale applied.
+std::shared_ptr<const float> PackMatrixOnce(KernelContext& k, const Tensor& matrix, bool transposed,
+                                            const ChannelEpilogue& epilogue);
+// The same for a constant filter and a convolver.
+std::shared_ptr<const float> PackFilterOnce(KernelContext& k, const Tensor& filter, const simd::Convolver& convolver,
+                                            const ChannelEpilogue& epilogue);
 
 }  // namespace runnel
