@@ -85,6 +85,10 @@ class Op:
     def attr(self, name: str) -> Attr | None:
         return next((attr for attr in self.attrs if attr.name == name), None)
 
+    def is_list(self, arg: Arg) -> bool:
+        attr = self.attr(arg.type)
+        return bool(arg.count) or (attr is not None and attr.is_list)
+
     def __str__(self) -> str:
         flags = self.flags + ([] if self.removed_in is None else [f"removed_in={self.removed_in}"])
         call = f"{self.name}({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})"

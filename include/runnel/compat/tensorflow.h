@@ -1,0 +1,43 @@
+#ifndef RUNNEL_COMPAT_TENSORFLOW_H_
+#define RUNNEL_COMPAT_TENSORFLOW_H_
+
+// What every C++ header at one of TensorFlow's paths includes. Programs rely on what those happen to include in turn,
+// so each gives all of the API but the op classes and SavedModels.
+
+#include <google/protobuf/text_format.h>
+
+#include <cmath>
+#include <iostream>
+#include <numeric>
+#include <optional>
+
+#include "runnel/client_session.h"
+#include "runnel/compat/abseil.h"
+#include "runnel/compat/errors.h"
+#include "runnel/compat/flags.h"
+#include "runnel/compat/logging.h"
+#include "runnel/compat/strings.h"
+#include "runnel/compat/types.h"
+#include "runnel/compat/utilities.h"
+#include "runnel/graph_algorithms.h"
+#include "runnel/graph_def_builder.h"
+#include "runnel/while_loop.h"
+
+#define TF_MAJOR_VERSION 2
+#define TF_MINOR_VERSION 19
+#define TF_PATCH_VERSION 1
+#define TF_VERSION_STRING "2.19.1"
+#define TF_GRAPH_DEF_VERSION (::runnel::kGraphDefVersion)
+#define TF_GRAPH_DEF_VERSION_MIN_PRODUCER 0
+#define TF_GRAPH_DEF_VERSION_MIN_CONSUMER 0
+
+#define TF_MUST_USE_RESULT __attribute__((warn_unused_result))
+#define TF_ATTRIBUTE_UNUSED __attribute__((unused))
+#define TF_PREDICT_TRUE(condition) (__builtin_expect(!!(condition), 1))
+#define TF_PREDICT_FALSE(condition) (__builtin_expect(!!(condition), 0))
+#define TF_ARRAYSIZE(array) (std::size(array))
+#define TF_DISALLOW_COPY_AND_ASSIGN(Type) \
+  Type(const Type&) = delete;             \
+  void operator=(const Type&) = delete
+
+#endif  // RUNNEL_COMPAT_TENSORFLOW_H_

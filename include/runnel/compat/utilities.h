@@ -1,0 +1,63 @@
+#ifndef RUNNEL_COMPAT_UTILITIES_H_
+#define RUNNEL_COMPAT_UTILITIES_H_
+
+// Small helpers for tensors, shapes and GraphDefs.
+
+#include <string>
+#include <vector>
+
+#include "runnel/compat/namespaces.h"
+#include "runnel/graph.h"
+
+RUNNEL_SHARE_NAMESPACE(graph)
+RUNNEL_SHARE_NAMESPACE(tensor)
+
+namespace runnel {
+
+class TensorShapeUtils {
+ public:
+  static bool IsScalar(const TensorShape& shape) { return shape.dims() == 0; }
+  static bool IsVector(const TensorShape& shape) { return shape.dims() == 1; }
+  static bool IsVectorOrHigher(const TensorShape& shape) { return shape.dims() >= 1; }
+  static bool IsMatrix(const TensorShape& shape) { return shape.dims() == 2; }
+  static bool IsSquareMatrix(const TensorShape& shape) { return IsMatrix(shape) && shape[0] == shape[1]; }
+  static bool IsMatrixOrHigher(const TensorShape& shape) { return shape.dims() >= 2; }
+  static bool StartsWith(const TensorShape& shape, const TensorShape& start) {
+    return shape.dims() >= start.dims() && shape.Sub(0, start.dims()) == start;
+  }
+  static bool EndsWith(const TensorShape& shape, const TensorShape& end) {
+    return shape.dims() >= end.dims() && shape.Sub(shape.dims() - end.dims()) == end;
+  }
+  static Status MakeShape(Span<const int64_t> dims, TensorShape* shape) {
+    return TensorShape::BuildTensorShape(dims, shape);
+  }
+  static Status MakeShape(Span<const int32_t> dims, TensorShape* shape) {
+    return MakeShape(std::vector<int64_t>(dims.begin(), dims.end()), shape);
+  }
+  template <typename Int>
+  static Status MakeShape(const Int* dims, int64_t count, TensorShape* shape) {
+    return MakeShape(Span<const Int>(dims, static_cast<size_t>(count)), shape);
+  }
+};
+
+// "float, int32".
+RUNNEL_API std::string DataTypeSliceString(DataTypeSlice types);
+inline std::string DataTypeVectorString(const DataTypeVector& types) { return DataTypeSliceString(types); }
+// For the nodes from `first_node` on.
+RUNNEL_API Status AddDefaultAttrsToGraphDef(GraphDef* def, const OpRegistryInterface& ops, int first_node);
+
+namespace compat::graph {
+// For the nodes that request none.
+RUNNEL_API void SetDefaultDevice(const std::string& device, GraphDef* def);
+}  // namespace compat::graph
+
+namespace compat::tensor {
+RUNNEL_API Tensor DeepCopy(const Tensor& tensor);
+// Both work along the first dimension, and copy.
+RUNNEL_API Status Concat(Span<const Tensor> parts, Tensor* whole);
+RUNNEL_API Status Split(const Tensor& whole, Span<const int64_t> sizes, std::vector<Tensor>* parts);
+}  // namespace compat::tensor
+
+}  // namespace runnel
+
+#endif  // RUNNEL_COMPAT_UTILITIES_H_
