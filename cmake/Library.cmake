@@ -6,9 +6,23 @@ target_include_directories(runnel INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_D
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(runnel PROPERTIES OUTPUT_NAME tensorflow SOVERSION 2 LINK_DEPENDS ${exports}
                                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-target_link_options(runnel PRIVATE LINKER:--version-script=${exports},--gc-sections,--as-needed,-Bsymbolic)
+# Protobuf keeps pointers into the library and refuses its messages a second time, so dlclose must leave it mapped.
+target_link_options(runnel PRIVATE LINKER:--version-script=${exports},--gc-sections,--as-needed,-Bsymbolic,-z,nodelete)
+set_property(SOURCE src/api/c/extensions.cc PROPERTY COMPILE_DEFINITIONS RUNNEL_VERSION="${PROJECT_VERSION}")
 
-install(TARGETS runnel LIBRARY DESTINATION lib)
+# Some clients also load these two of TensorFlow's libraries, but call nothing beyond the C API.
+file(CONFIGURE OUTPUT ${RUNNEL_GENERATED}/framework.c CONTENT "")
+add_library(runnel_framework SHARED ${RUNNEL_GENERATED}/framework.c)
+set_target_properties(runnel_framework PROPERTIES OUTPUT_NAME tensorflow_framework SOVERSION 2
+                                                  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_dependencies(runnel runnel_framework)
+foreach(link libtensorflow_cc.so libtensorflow_cc.so.2)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  file(CREATE_LINK libtensorflow.so.2 ${PROJECT_BINARY_DIR}/lib/${link} SYMBOLIC)
+  install(FILES ${PROJECT_BINARY_DIR}/lib/${link} DESTINATION lib)
+endforeach()
+
+install(TARGETS runnel runnel_framework LIBRARY DESTINATION lib)
 install(DIRECTORY include/ ${RUNNEL_GENERATED}/include/ DESTINATION include FILES_MATCHING PATTERN "*.h")
 foreach(module tensorflow runnel)
   configure_file(cmake/${module}.pc.in ${module}.pc @ONLY)

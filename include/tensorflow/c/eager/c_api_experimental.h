@@ -1,0 +1,28 @@
+#ifndef TENSORFLOW_C_EAGER_C_API_EXPERIMENTAL_H_
+#define TENSORFLOW_C_EAGER_C_API_EXPERIMENTAL_H_
+
+#include "tensorflow/c/c_api.h"
+#include "tensorflow/c/eager/c_api.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Makes the op a new one of this name, without inputs or attributes. The device may be null.
+TF_CAPI_EXPORT void TFE_OpReset(TFE_Op* op_to_reset, const char* op_or_function_name, const char* raw_device_name,
+                                TF_Status* status);
+// From a serialized AttrValue.
+TF_CAPI_EXPORT void TFE_OpSetAttrValueProto(const TFE_Op* op, const char* attr_name, const void* proto,
+                                            size_t proto_len, TF_Status* status);
+// While enabled, each op prints its device to standard error.
+TF_CAPI_EXPORT void TFE_ContextSetLogDevicePlacement(TFE_Context* ctx, unsigned char enable, TF_Status* status);
+
+// No function makes an executor, so there is never one to delete.
+typedef struct TFE_Executor TFE_Executor;
+TF_CAPI_EXPORT void TFE_DeleteExecutor(TFE_Executor*);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // TENSORFLOW_C_EAGER_C_API_EXPERIMENTAL_H_

@@ -1,0 +1,223 @@
+// Reading V2 checkpoints.
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/tensor_util.h"
+#include "formats/checkpoint_internal.h"
+#include "formats/crc32c.h"
+#include "formats/files.h"
+#include "formats/proto_io.h"
+#include "formats/table.h"
+#include "formats/wrong_files.h"
+
+namespace runnel {
+namespace {
+
+// A chunk is still in the L2 cache when its checksum is taken and its twins are compared.
+constexpr int64_t kChunkBytes = 192 << 10;
+// Less than this is read before a worker could be started.
+constexpr int64_t kParallelBytes = 2 << 20;
+
+[[noreturn]] void FailDamaged(const InputFile& shard, std::string_view cause) {
+  const std::string known = RecognizeWrongFile(shard.Head());
+  // Weights are arbitrary bytes, so only these findings are sure.
+  if (shard.size() < 4096 && !known.empty()) Fail(StatusCode::kDataLoss, "'{}' {}", shard.path(), known);
+  Fail(StatusCode::kDataLoss, "'{}' {}; download or export it again, together with its index", shard.path(), cause);
+}
+
+void CheckCrc(uint32_t crc, const BundleEntryProto& entry, const InputFile& shard, std::string_view name) {
+  if (MaskCrc(crc) == entry.crc32c()) return;
+  FailDamaged(shard, Format("is damaged or of another checkpoint: the checksum of '{}' does not match", name));
+}
+
+// The lengths as varints, their checksum, and then the bytes.
+void ReadStrings(const InputFile& shard, const BundleEntryProto& entry, std::string_view name, Tensor& tensor) {
+  std::string stored(entry.size(), '\0');
+  shard.ReadAt(entry.offset(), stored.data(), entry.size());
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(stored.data()),
+                                                static_cast<int>(std::min(entry.size(), kMaxProtoBytes)));
+  std::vector<uint64_t> lengths(tensor.NumElements());
+  uint64_t total = 0;
+  uint32_t crc = 0;
+  bool sound = true;
+  for (uint64_t& length : lengths) {
+    sound = sound && stream.ReadVarint64(&length) && length <= stored.size() - total;
+    total += length;
+    crc = CrcOfLength(length, crc);
+  }
+  std::string_view rest = std::string_view(stored).substr(stream.CurrentPosition());
+  if (!sound || rest.size() != sizeof crc + total) FailDamaged(shard, Format("is damaged in the strings of '{}'", name));
+  CheckCrc(Crc32c(rest, crc), entry, shard, name);
+  rest.remove_prefix(sizeof crc);
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    tensor.base<tstring>()[i] = rest.substr(0, lengths[i]);
+    rest.remove_prefix(lengths[i]);
+  }
+}
+
+class V2Reader final : public CheckpointReader {
+ public:
+  explicit V2Reader(std::string_view prefix) : CheckpointReader(prefix), index_(BundleIndex::Read(prefix)) {
+    for (const auto& [key, stored] : index_.entries) {
+      if (key[0] == '\0') continue;  // A slice.
+      const Status status = Catch([&, &key = key, &stored = stored] {
+        Entry entry{stored.dtype(), stored.shape()};
+        for (const TensorSliceProto& slice : stored.slices()) entry.slices.emplace_back(entry.shape, slice);
+        entries_.emplace_hint(entries_.end(), key, std::move(entry));
+      });
+      if (!status.ok()) FailEntry(key, status.message());
+    }
+  }
+
+ private:
+  struct Source {
+    const BundleEntryProto* entry;
+    const InputFile* shard;
+    bool is_twin = false;
+    std::vector<size_t> twins;
+  };
+  struct Chunk {
+    size_t piece;
+    int64_t offset;
+    int64_t size;
+    uint32_t crc;
+  };
+  using Shards = std::map<int, InputFile>;
+
+  [[noreturn]] void FailEntry(std::string_view name, std::string_view cause) const {
+    Fail(StatusCode::kDataLoss, "'{}' has a bad entry for '{}': {}", CheckpointIndexPath(prefix_), name, cause);
+  }
+
+  const InputFile& Shard(int shard, Shards& open) const {
+    if (const auto found = open.find(shard); found != open.end()) return found->second;
+    const std::string path = ShardPath(prefix_, shard, index_.shards);
+    if (!PathExists(path)) {
+      Fail(StatusCode::kNotFound, "the checkpoint's data file '{}' is missing; copy it along with the .index file", path);
+    }
+    return open.try_emplace(shard, path).first->second;
+  }
+
+  // Afterwards the piece is known to take no more memory than its bytes in the file warrant.
+  Source Locate(const Piece& piece, Shards& open) const {
+    const auto found = index_.entries.find(piece.key);
+    if (found == index_.entries.end()) FailEntry(piece.name, "a slice is missing");
+    const BundleEntryProto& entry = found->second;
+    if (piece.dtype == DT_VARIANT || piece.dtype == DT_RESOURCE) {
+      Fail(StatusCode::kUnimplemented, "cannot restore '{}' from '{}': it is a {}", piece.name, prefix_, piece.dtype);
+    }
+    const int64_t count = piece.shape.num_elements();
+    const int width = DataTypeCanUseMemcpy(piece.dtype) ? DataTypeSize(piece.dtype) : 0;
+    const bool fits = piece.dtype == DT_STRING ? count <= entry.size()
+                                               : width > 0 && entry.size() % width == 0 && entry.size() / width == count;
+    if (!fits || entry.offset() < 0) FailEntry(piece.name, "its type, shape and size disagree");
+    const InputFile& shard = Shard(entry.shard_id(), open);
+    if (entry.size() > shard.size() - entry.offset()) {
+      FailDamaged(shard, Format("is truncated: it has {} bytes, but '{}' takes {} from byte {}", shard.size(), piece.name,
+                                entry.size(), entry.offset()));
+    }
+    return {&entry, &shard};
+  }
+
+  // Keras stores every weight twice. A piece that claims the checksum of an earlier one is only compared with it, and
+  // then shares its memory.
+  static void FindTwins(Span<const Piece> pieces, std::vector<Source>& sources) {
+    std::unordered_map<uint32_t, size_t> by_checksum;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      const size_t first = by_checksum.emplace(sources[i].entry->crc32c(), i).first->second;
+      sources[i].is_twin = first != i && pieces[i].dtype != DT_STRING && pieces[i].dtype == pieces[first].dtype &&
+                           pieces[i].shape == pieces[first].shape;
+      if (sources[i].is_twin) sources[first].twins.push_back(i);
+    }
+  }
+
+  std::vector<Tensor> ReadPieces(Span<const Piece> pieces, ThreadPool& pool) const override {
+    Shards open;
+    std::vector<Source> sources;
+    for (const Piece& piece : pieces) sources.push_back(Locate(piece, open));
+    FindTwins(pieces, sources);
+
+    std::vector<Tensor> tensors(pieces.size());
+    std::vector<Chunk> chunks;
+    int64_t total = 0;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      if (sources[i].is_twin) continue;
+      tensors[i] = Tensor(pieces[i].dtype, pieces[i].shape);
+      for (const size_t twin : sources[i].twins) tensors[twin] = tensors[i];
+      if (pieces[i].dtype == DT_STRING) {
+        ReadStrings(*sources[i].shard, *sources[i].entry, pieces[i].name, tensors[i]);
+        continue;
+      }
+      const int64_t size = sources[i].entry->size();
+      for (int64_t at = 0; at < size; at += kChunkBytes) chunks.push_back({i, at, std::min(kChunkBytes, size - at), 0});
+      total += size;
+    }
+
+    ThreadPool& readers = total < kParallelBytes ? ThreadPool::Serial() : pool;
+    std::vector<std::string> spare(readers.threads());
+    std::vector<std::atomic<bool>> differs(pieces.size());
+    readers.Run(std::ssize(chunks), [&](int64_t task, int worker) {
+      Chunk& chunk = chunks[task];
+      const Source& source = sources[chunk.piece];
+      char* to = tensors[chunk.piece].base<char>() + chunk.offset;
+      source.shard->ReadAt(source.entry->offset() + chunk.offset, to, chunk.size);
+      chunk.crc = Crc32c({to, static_cast<size_t>(chunk.size)});
+      for (const size_t twin : source.twins) {
+        if (spare[worker].size() < chunk.size) spare[worker].resize(chunk.size);
+        sources[twin].shard->ReadAt(sources[twin].entry->offset() + chunk.offset, spare[worker].data(), chunk.size);
+        if (std::memcmp(spare[worker].data(), to, chunk.size) != 0) differs[twin] = true;
+      }
+    });
+
+    uint32_t crc = 0;
+    for (const Chunk& chunk : chunks) {
+      const Source& source = sources[chunk.piece];
+      crc = JoinCrc32c(chunk.offset == 0 ? 0 : crc, chunk.crc, chunk.size);
+      if (chunk.offset + chunk.size < source.entry->size()) continue;
+      CheckCrc(crc, *source.entry, *source.shard, pieces[chunk.piece].name);
+    }
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      if (differs[i]) tensors[i] = ReadPieces(pieces.subspan(i, 1), pool)[0];
+    }
+    return tensors;
+  }
+
+  const BundleIndex index_;
+};
+
+}  // namespace
+
+std::string ShardPath(std::string_view prefix, int shard, int shards) {
+  return Format("{}.data-{:05}-of-{:05}", prefix, shard, shards);
+}
+
+uint32_t CrcOfLength(uint64_t length, uint32_t before) {
+  return Crc32c({reinterpret_cast<const char*>(&length), length > UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t)}, before);
+}
+
+BundleIndex BundleIndex::Read(std::string_view prefix) {
+  const std::string path = CheckpointIndexPath(prefix);
+  const Table table = ReadTable(path, "a checkpoint's index");
+  BundleHeaderProto header;
+  bool sound = table.contains("") && ParseBinaryProto(table.begin()->second, header);
+  if (header.endianness() != BundleHeaderProto::LITTLE || header.version().min_consumer() > 1) {
+    Fail(StatusCode::kUnimplemented, "'{}' is from a big-endian machine or in a newer format", path);
+  }
+  BundleIndex index{header.num_shards()};
+  for (const auto& [key, value] : table) {
+    if (key.empty()) continue;
+    BundleEntryProto& entry = index.entries.emplace_hint(index.entries.end(), key, BundleEntryProto())->second;
+    sound = sound && ParseBinaryProto(value, entry) && entry.shard_id() >= 0 && entry.shard_id() < index.shards;
+  }
+  if (!sound) Fail(StatusCode::kDataLoss, "'{}' is damaged or not a checkpoint's index; export it again", path);
+  return index;
+}
+
+std::unique_ptr<CheckpointReader> OpenV2Checkpoint(std::string_view prefix) { return std::make_unique<V2Reader>(prefix); }
+
+}  // namespace runnel

@@ -1,0 +1,183 @@
+#include "formats/proto_io.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/message.h>
+#include <google/protobuf/text_format.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "formats/files.h"
+#include "formats/wrong_files.h"
+
+namespace runnel {
+namespace {
+
+namespace pb = google::protobuf;
+
+// Protobuf reports text that is not UTF-8 on standard error.
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+using Silence = pb::LogSilencer;
+#else
+struct Silence {};
+#endif
+
+class FirstError final : public pb::io::ErrorCollector {
+ public:
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  void AddError(int line, int column, const std::string& message) override {
+#else
+  void RecordError(int line, int column, absl::string_view message) override {
+#endif
+    if (text.empty()) text = Format("{}:{}: {}", line + 1, column + 1, std::string(message));
+  }
+  std::string text;
+};
+
+std::string KindOf(const pb::MessageLite& message) {
+  const std::string name(message.GetTypeName());
+  return name.substr(name.rfind('.') + 1);
+}
+
+// Binary messages have control characters within their first few fields.
+bool LooksLikeText(std::string_view bytes) {
+  const std::string_view head = bytes.substr(0, 4096);
+  return std::none_of(head.begin(), head.end(),
+                      [](unsigned char c) { return c < ' ' && c != '\n' && c != '\r' && c != '\t'; });
+}
+
+pb::io::CodedInputStream StreamOf(std::string_view bytes) {
+  return pb::io::CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
+}
+
+void ParseBinaryFile(std::string_view bytes, pb::MessageLite& message, std::string_view path) {
+  if (!ParseBinaryProto(bytes, message)) Fail(StatusCode::kDataLoss, "{}", WhyNotBinaryProto(bytes, message, path));
+}
+
+}  // namespace
+
+bool MergeBinaryProto(std::string_view bytes, pb::MessageLite& message) {
+  if (bytes.size() > kMaxProtoBytes) return false;
+  [[maybe_unused]] const Silence silence;
+  pb::io::CodedInputStream stream = StreamOf(bytes);
+  return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
+bool ParseBinaryProto(std::string_view bytes, pb::MessageLite& message) {
+  message.Clear();
+  return MergeBinaryProto(bytes, message);
+}
+
+std::string WhyNotBinaryProto(std::string_view bytes, const pb::MessageLite& message, std::string_view path) {
+  const std::string kind = KindOf(message);
+  const std::string subject = path.empty() ? Format("what was given as a {}", kind) : Format("'{}'", path);
+  if (bytes.size() > kMaxProtoBytes) return Format("{} is over the 2 GiB that a {} can take", subject, kind);
+  const std::string_view head = bytes.substr(0, 256);
+  if (RecognizeWrongFile(head, path).empty()) {
+    if (bytes.size() > 16 && LooksLikeText(bytes)) return Format("{} is text, where a binary {} is needed", subject, kind);
+    if (kind == "GraphDef" && bytes.starts_with("\x08\x01\x12")) {
+      return Format("{} is the saved_model.pb of a SavedModel; load its folder as a SavedModel instead", subject);
+    }
+  }
+  return Format("{} {}", subject, ExplainBadFile(head, path, "a binary " + kind));
+}
+
+void ParseTextProto(std::string_view text, pb::Message& message, std::string_view source) {
+  Require(text.size() <= kMaxProtoBytes, "'{}' is over the limit of 2 GiB", source);
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  FirstError error;
+  pb::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.AllowUnknownField(true);
+  parser.AllowUnknownExtension(true);
+  parser.SetRecursionLimit(kMaxProtoNesting);
+  pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+  [[maybe_unused]] const Silence silence;
+  if (parser.Parse(&stream, &message)) return;
+  if (const std::string known = RecognizeWrongFile(text.substr(0, 256), source); !known.empty()) {
+    Fail(StatusCode::kDataLoss, "'{}' {}", source, known);
+  }
+  if (!LooksLikeText(text)) {
+    Fail(StatusCode::kDataLoss, "'{}' is binary, where a {} in text format is needed", source, KindOf(message));
+  }
+  Fail(StatusCode::kDataLoss, "{}:{}", source, error.text);
+}
+
+bool ForEachField(std::string_view bytes, FunctionRef<void(int, std::string_view, std::string_view)> visit) {
+  using Wire = pb::internal::WireFormatLite;
+  if (bytes.size() > kMaxProtoBytes) return false;
+  pb::io::CodedInputStream stream = StreamOf(bytes);
+  for (size_t start = 0; start < bytes.size(); start = stream.CurrentPosition()) {
+    const uint32_t tag = stream.ReadTag();
+    int length = 0;
+    const bool sound = Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED
+                           ? stream.ReadVarintSizeAsInt(&length) && stream.Skip(length)
+                           : Wire::SkipField(&stream, tag);
+    if (!sound || Wire::GetTagFieldNumber(tag) == 0) return false;
+    const size_t end = stream.CurrentPosition();
+    visit(Wire::GetTagFieldNumber(tag), bytes.substr(end - length, length), bytes.substr(start, end - start));
+  }
+  return true;
+}
+
+size_t SerializedSize(const pb::MessageLite& message) {
+  const size_t size = message.ByteSizeLong();
+  if (size > kMaxProtoBytes) {
+    Reject("a {} of {} bytes is over the 2 GiB that can be serialized; keep large weights in variables", KindOf(message),
+           size);
+  }
+  return size;
+}
+
+void SerializeWithCachedSizes(const pb::MessageLite& message, char* to) {
+  [[maybe_unused]] const Silence silence;
+  pb::io::ArrayOutputStream array(to, message.GetCachedSize());
+  pb::io::CodedOutputStream stream(&array);
+  stream.SetSerializationDeterministic(true);
+  message.SerializeWithCachedSizes(&stream);
+}
+
+std::string Serialize(const pb::MessageLite& message) {
+  std::string bytes(SerializedSize(message), '\0');
+  SerializeWithCachedSizes(message, bytes.data());
+  return bytes;
+}
+
+std::string ReadProtoBytes(std::string_view path) {
+  const InputFile file(path);
+  Require(file.size() <= kMaxProtoBytes, "'{}' has {} bytes, over the limit of 2 GiB for a protocol buffer", path,
+          file.size());
+  return file.ReadAll();
+}
+
+void ReadBinaryProtoFile(std::string_view path, pb::MessageLite& message) {
+  ParseBinaryFile(ReadProtoBytes(path), message, path);
+}
+
+void ReadTextProtoFile(std::string_view path, pb::Message& message) {
+  ParseTextProto(ReadProtoBytes(path), message, path);
+}
+
+void ReadProtoFile(std::string_view path, pb::Message& message) {
+  const std::string bytes = ReadProtoBytes(path);
+  if (LooksLikeText(bytes)) {
+    ParseTextProto(bytes, message, path);
+  } else {
+    ParseBinaryFile(bytes, message, path);
+  }
+}
+
+void WriteBinaryProtoFile(std::string_view path, const pb::MessageLite& message) {
+  WriteWholeFile(path, Serialize(message));
+}
+
+void WriteTextProtoFile(std::string_view path, const pb::Message& message) {
+  std::string text;
+  Require(pb::TextFormat::PrintToString(message, &text), "cannot print the {} for '{}'", KindOf(message), path);
+  WriteWholeFile(path, text);
+}
+
+}  // namespace runnel

@@ -1,0 +1,174 @@
+#include "runtime/direct_restore.h"
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "graph/tensor_proto.h"
+#include "runnel/graph.h"
+#include "runtime/graph_variables.h"
+#include "runtime/run_metadata.h"
+
+namespace runnel {
+namespace {
+
+// Far more than any saver writes. They also end cycles.
+constexpr int kMaxCallDepth = 2;
+constexpr int kMaxIdentities = 16;
+
+// Where a tensor comes from. All null if that is not known.
+struct Origin {
+  bool is_prefix = false;
+  const Node* variable = nullptr;
+  const NodeDef* producer = nullptr;
+  int output = 0;
+};
+
+// The graph's own nodes, or those of one call.
+struct Body {
+  std::vector<const NodeDef*> nodes;
+  std::unordered_map<std::string_view, Origin> by_name;
+  std::unordered_map<std::string_view, Origin> given;  // Feeds and arguments.
+};
+
+bool IsPassThrough(const NodeDef& node) { return node.op() == "Identity" || node.op() == "PlaceholderWithDefault"; }
+
+// Whether a function's results wait for all its assignments, as a call must before it may count as making them.
+bool RunsEveryAssignment(const FunctionDef& function) {
+  std::unordered_set<std::string_view> awaited;
+  for (const auto& [name, node] : function.control_ret()) awaited.insert(node);
+  return std::all_of(function.node_def().begin(), function.node_def().end(), [&](const NodeDef& node) {
+    return node.op() != "AssignVariableOp" || awaited.contains(node.name());
+  });
+}
+
+class Tracer {
+ public:
+  explicit Tracer(const FunctionLibraryDefinition& library) : library_(library) {}
+
+  bool Trace(const Body& body, int depth) {
+    return std::all_of(body.nodes.begin(), body.nodes.end(), [&](const NodeDef* node) {
+      const std::string& op = node->op();
+      if (op == "AssignVariableOp" || op == "Assign") return TraceAssignment(body, *node);
+      if (op == "StatefulPartitionedCall") return depth < kMaxCallDepth && TraceCall(body, *node, depth);
+      if (op == "RestoreV2") return TraceRead(body, *node);
+      return IsPassThrough(*node) || op == "Const" || op == "NoOp" || body.by_name.at(node->name()).variable != nullptr;
+    });
+  }
+
+  std::vector<RestoredVariable> restored;
+
+ private:
+  // From "node", "node:1" or, in a function, "node:argument:1". Every op that is traced has one output argument.
+  static Origin Follow(const Body& body, const NodeDef& node, int input, int hops = 0) {
+    if (input >= node.input_size() || hops > kMaxIdentities) return {};
+    const std::string_view tensor = node.input(input);
+    const std::string_view name = tensor.substr(0, tensor.find(':'));
+    if (const auto given = body.given.find(name); given != body.given.end()) return given->second;
+    const auto found = body.by_name.find(name);
+    if (found == body.by_name.end()) return {};
+    Origin origin = found->second;
+    if (IsPassThrough(*origin.producer)) return Follow(body, *origin.producer, 0, hops + 1);
+    if (name != tensor) std::from_chars(tensor.begin() + tensor.rfind(':') + 1, tensor.end(), origin.output);
+    return origin;
+  }
+
+  static bool ReadStrings(const Origin& origin, size_t count, Tensor& strings) {
+    const TensorProto* value = nullptr;
+    if (origin.producer == nullptr || origin.producer->op() != "Const") return false;
+    if (!TryGetNodeAttr(*origin.producer, "value", &value) || value->dtype() != DT_STRING) return false;
+    strings = TensorFromProto(*value);
+    return strings.dims() == 1 && strings.NumElements() == count;
+  }
+
+  bool TraceRead(const Body& body, const NodeDef& node) {
+    if (reads_.contains(&node)) return true;
+    const AttrValue* types = AttrSlice(node).Find("dtypes");
+    Tensor keys;
+    Tensor slices;
+    if (types == nullptr || !Follow(body, node, 0).is_prefix ||
+        !ReadStrings(Follow(body, node, 1), types->list().type_size(), keys) ||
+        !ReadStrings(Follow(body, node, 2), types->list().type_size(), slices)) {
+      return false;
+    }
+    reads_[&node] = {restored.size(), types->list().type_size()};
+    for (int i = 0; i < types->list().type_size(); ++i) {
+      restored.push_back({nullptr, std::string(keys.base<tstring>()[i].view()),
+                            std::string(slices.base<tstring>()[i].view()), types->list().type(i)});
+    }
+    return true;
+  }
+
+  // With one assignment to each variable and no reads, the order does not matter.
+  bool TraceAssignment(const Body& body, const NodeDef& node) {
+    const Node* variable = Follow(body, node, 0).variable;
+    const Origin value = Follow(body, node, 1);
+    if (variable == nullptr || value.producer == nullptr || value.producer->op() != "RestoreV2") return false;
+    if (!TraceRead(body, *value.producer) || !assigned_.insert(variable).second) return false;
+    const auto [first, count] = reads_.at(value.producer);
+    return value.output >= 0 && value.output < count &&
+           std::exchange(restored[first + value.output].variable, variable) == nullptr;
+  }
+
+  bool TraceCall(const Body& caller, const NodeDef& node, int depth) {
+    const NameAttrList* callee = nullptr;
+    const FunctionDef* function = TryGetNodeAttr(node, "f", &callee) ? library_.Find(callee->name()) : nullptr;
+    if (function == nullptr || !called_.insert(function).second || !RunsEveryAssignment(*function)) return false;
+    Body body;
+    for (int i = 0; i < function->signature().input_arg_size(); ++i) {
+      // What the caller computes would be looked up in the wrong body.
+      const Origin argument = Follow(caller, node, i);
+      body.given[function->signature().input_arg(i).name()] = {argument.is_prefix, argument.variable};
+    }
+    for (const NodeDef& inner : function->node_def()) {
+      body.nodes.push_back(&inner);
+      body.by_name[inner.name()].producer = &inner;
+    }
+    return Trace(body, depth + 1);
+  }
+
+  const FunctionLibraryDefinition& library_;
+  std::unordered_map<const NodeDef*, std::pair<size_t, int>> reads_;  // The start and length in `restored`.
+  std::unordered_set<const Node*> assigned_;
+  std::unordered_set<const FunctionDef*> called_;
+};
+
+}  // namespace
+
+std::optional<std::vector<RestoredVariable>> TraceRestore(const Graph& graph, const RunSpec& spec) {
+  Body body;
+  for (const Endpoint& feed : spec.feeds) {
+    if (feed.node->num_outputs() != 1) return {};
+    body.given[feed.node->name()].is_prefix = &feed == spec.feeds.begin();
+  }
+  for (const Node* node : NodesNeededBy(graph, spec)) {
+    body.nodes.push_back(&node->def());
+    body.by_name[node->name()] = {.variable = NamesVariable(*node) ? node : nullptr, .producer = &node->def()};
+  }
+  Tracer tracer(graph.flib_def());
+  if (!tracer.Trace(body, 0)) return {};
+  return std::move(tracer.restored);
+}
+
+bool RestoreDirectly(Span<const RestoredVariable> variables, const CheckpointReader& checkpoint,
+                     ResourceManager& resources, ThreadPool& pool) {
+  std::vector<CheckpointReader::Request> requests;
+  requests.reserve(variables.size());
+  for (const auto& [variable, key, slice_spec, dtype] : variables) {
+    const CheckpointReader::Entry& stored = checkpoint.entry(key);
+    const std::optional<TensorSlice> slice = TensorSlice::Parse(slice_spec);
+    if (stored.dtype != dtype) return false;
+    if (variable != nullptr && !VariableTakes(*variable, dtype, slice ? slice->shape() : stored.shape)) return false;
+    requests.push_back({key, slice});
+  }
+  std::vector<Tensor> values = checkpoint.Read(requests, pool);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (variables[i].variable != nullptr) SetVariable(resources, *variables[i].variable, std::move(values[i]));
+  }
+  return true;
+}
+
+}  // namespace runnel
