@@ -52,13 +52,17 @@ std::unique_ptr<CheckpointReader> CheckpointReader::Open(std::string_view prefix
     Fail(StatusCode::kDataLoss, "'{}' is one file of a checkpoint; give its prefix, '{}'", prefix, stem);
   }
   if (IsFolder(prefix)) {
-    Fail(StatusCode::kNotFound, "'{}' is a folder; give a checkpoint's prefix, the path of its .index file without that "
-         "ending", prefix);
+    Fail(StatusCode::kNotFound,
+         "'{}' is a folder; give a checkpoint's prefix, the path of its .index file without that "
+         "ending",
+         prefix);
   }
   const std::vector<std::string> paths = PathExists(prefix) ? std::vector{std::string(prefix)} : MatchingPaths(prefix);
   if (paths.empty()) {
-    Fail(StatusCode::kNotFound, "there is no checkpoint '{}': '{}' is missing; check the path, and copy the .index file "
-         "along with the .data files", prefix, CheckpointIndexPath(prefix));
+    Fail(StatusCode::kNotFound,
+         "there is no checkpoint '{}': '{}' is missing; check the path, and copy the .index file "
+         "along with the .data files",
+         prefix, CheckpointIndexPath(prefix));
   }
   return OpenV1Checkpoint(prefix, paths);
 }
@@ -66,7 +70,8 @@ std::unique_ptr<CheckpointReader> CheckpointReader::Open(std::string_view prefix
 const CheckpointReader::Entry& CheckpointReader::entry(std::string_view name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
-    Fail(StatusCode::kNotFound, "Key {} not found in checkpoint '{}', which may be that of another model", name, prefix_);
+    Fail(StatusCode::kNotFound, "Key {} not found in checkpoint '{}', which may be that of another model", name,
+         prefix_);
   }
   return found->second;
 }
@@ -78,8 +83,8 @@ std::vector<Tensor> CheckpointReader::Read(Span<const Request> requests, ThreadP
     const auto& [name, slice] = requests[i];
     const Entry& stored = entry(name);
     if (slice) {
-      Require(slice->whole() == stored.shape, "'{}' has the shape {} in the checkpoint '{}', not {}", name, stored.shape,
-              prefix_, slice->whole());
+      Require(slice->whole() == stored.shape, "'{}' has the shape {} in the checkpoint '{}', not {}", name,
+              stored.shape, prefix_, slice->whole());
     }
     sources[i] = Covering(stored, slice.value_or(TensorSlice(stored.shape)), name, prefix_);
     for (const TensorSlice& part : sources[i]) {

@@ -52,7 +52,8 @@ void ReadStrings(const InputFile& shard, const BundleEntryProto& entry, std::str
     crc = CrcOfLength(length, crc);
   }
   std::string_view rest = std::string_view(stored).substr(stream.CurrentPosition());
-  if (!sound || rest.size() != sizeof crc + total) FailDamaged(shard, Format("is damaged in the strings of '{}'", name));
+  if (!sound || rest.size() != sizeof crc + total)
+    FailDamaged(shard, Format("is damaged in the strings of '{}'", name));
   CheckCrc(Crc32c(rest, crc), entry, shard, name);
   rest.remove_prefix(sizeof crc);
   for (size_t i = 0; i < lengths.size(); ++i) {
@@ -98,7 +99,8 @@ class V2Reader final : public CheckpointReader {
     if (const auto found = open.find(shard); found != open.end()) return found->second;
     const std::string path = ShardPath(prefix_, shard, index_.shards);
     if (!PathExists(path)) {
-      Fail(StatusCode::kNotFound, "the checkpoint's data file '{}' is missing; copy it along with the .index file", path);
+      Fail(StatusCode::kNotFound, "the checkpoint's data file '{}' is missing; copy it along with the .index file",
+           path);
     }
     return open.try_emplace(shard, path).first->second;
   }
@@ -113,13 +115,14 @@ class V2Reader final : public CheckpointReader {
     }
     const int64_t count = piece.shape.num_elements();
     const int width = DataTypeCanUseMemcpy(piece.dtype) ? DataTypeSize(piece.dtype) : 0;
-    const bool fits = piece.dtype == DT_STRING ? count <= entry.size()
-                                               : width > 0 && entry.size() % width == 0 && entry.size() / width == count;
+    const bool fits = piece.dtype == DT_STRING
+                          ? count <= entry.size()
+                          : width > 0 && entry.size() % width == 0 && entry.size() / width == count;
     if (!fits || entry.offset() < 0) FailEntry(piece.name, "its type, shape and size disagree");
     const InputFile& shard = Shard(entry.shard_id(), open);
     if (entry.size() > shard.size() - entry.offset()) {
-      FailDamaged(shard, Format("is truncated: it has {} bytes, but '{}' takes {} from byte {}", shard.size(), piece.name,
-                                entry.size(), entry.offset()));
+      FailDamaged(shard, Format("is truncated: it has {} bytes, but '{}' takes {} from byte {}", shard.size(),
+                                piece.name, entry.size(), entry.offset()));
     }
     return {&entry, &shard};
   }
@@ -197,7 +200,8 @@ std::string ShardPath(std::string_view prefix, int shard, int shards) {
 }
 
 uint32_t CrcOfLength(uint64_t length, uint32_t before) {
-  return Crc32c({reinterpret_cast<const char*>(&length), length > UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t)}, before);
+  return Crc32c({reinterpret_cast<const char*>(&length), length > UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t)},
+                before);
 }
 
 BundleIndex BundleIndex::Read(std::string_view prefix) {
@@ -218,6 +222,8 @@ BundleIndex BundleIndex::Read(std::string_view prefix) {
   return index;
 }
 
-std::unique_ptr<CheckpointReader> OpenV2Checkpoint(std::string_view prefix) { return std::make_unique<V2Reader>(prefix); }
+std::unique_ptr<CheckpointReader> OpenV2Checkpoint(std::string_view prefix) {
+  return std::make_unique<V2Reader>(prefix);
+}
 
 }  // namespace runnel

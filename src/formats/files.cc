@@ -23,27 +23,57 @@ StatusCode CodeOfErrno(int error) {
   switch (error) {
     case 0:
       return StatusCode::kOk;
-    case EINVAL: case ENAMETOOLONG: case E2BIG: case EDOM: case EFAULT: case EILSEQ: case ESPIPE:
+    case EINVAL:
+    case ENAMETOOLONG:
+    case E2BIG:
+    case EDOM:
+    case EFAULT:
+    case EILSEQ:
+    case ESPIPE:
       return StatusCode::kInvalidArgument;
     case ETIMEDOUT:
       return StatusCode::kDeadlineExceeded;
-    case ENOENT: case ENODEV: case ENXIO: case ESRCH:
+    case ENOENT:
+    case ENODEV:
+    case ENXIO:
+    case ESRCH:
       return StatusCode::kNotFound;
     case EEXIST:
       return StatusCode::kAlreadyExists;
-    case EPERM: case EACCES: case EROFS:
+    case EPERM:
+    case EACCES:
+    case EROFS:
       return StatusCode::kPermissionDenied;
-    case ENOTEMPTY: case EISDIR: case ENOTDIR: case EBADF: case EBUSY: case EPIPE: case ETXTBSY:
+    case ENOTEMPTY:
+    case EISDIR:
+    case ENOTDIR:
+    case EBADF:
+    case EBUSY:
+    case EPIPE:
+    case ETXTBSY:
       return StatusCode::kFailedPrecondition;
-    case ENOSPC: case EDQUOT: case EMFILE: case EMLINK: case ENFILE: case ENOMEM: case ENOBUFS:
+    case ENOSPC:
+    case EDQUOT:
+    case EMFILE:
+    case EMLINK:
+    case ENFILE:
+    case ENOMEM:
+    case ENOBUFS:
       return StatusCode::kResourceExhausted;
-    case EFBIG: case EOVERFLOW: case ERANGE:
+    case EFBIG:
+    case EOVERFLOW:
+    case ERANGE:
       return StatusCode::kOutOfRange;
-    case ENOSYS: case ENOTSUP: case EXDEV:
+    case ENOSYS:
+    case ENOTSUP:
+    case EXDEV:
       return StatusCode::kUnimplemented;
-    case EAGAIN: case EINTR: case ENOLCK:
+    case EAGAIN:
+    case EINTR:
+    case ENOLCK:
       return StatusCode::kUnavailable;
-    case EDEADLK: case ESTALE:
+    case EDEADLK:
+    case ESTALE:
       return StatusCode::kAborted;
     case ECANCELED:
       return StatusCode::kCancelled;
@@ -58,7 +88,8 @@ StatusCode CodeOfErrno(int error) {
 
 // The path as the system takes it.
 std::string Local(std::string_view path) {
-  Require(path.find('\0') == std::string_view::npos, "the path '{}' goes on after a NUL", path.substr(0, path.find('\0')));
+  Require(path.find('\0') == std::string_view::npos, "the path '{}' goes on after a NUL",
+          path.substr(0, path.find('\0')));
   if (path.starts_with("file://")) return std::string(path.substr(7));
   if (const size_t end = path.find("://"); end != std::string_view::npos && end > 0 && path.find('/') > end) {
     Fail(StatusCode::kUnimplemented, "cannot use '{}': only local files are supported, so copy it to a disk", path);
@@ -115,7 +146,7 @@ bool PathExists(std::string_view path) {
 
 bool IsFolder(std::string_view path) {
   if (MemoryFolder::IsMemoryPath(path)) return MemoryFolder::HasFolder(path);
-  struct stat info {};
+  struct stat info{};
   return stat(Local(path).c_str(), &info) == 0 && S_ISDIR(info.st_mode);
 }
 
@@ -129,14 +160,17 @@ void MakeFolders(std::string_view path) {
   }
 }
 
-void RenameFile(std::string_view from, std::string_view to) {
-  const std::string target = Local(to);
-  if (std::rename(Local(from).c_str(), target.c_str()) != 0) FailIo("write", to);
-  // Not every file system can sync a folder, and the rename has been made either way.
-  const int folder = open(JoinPath(FolderOf(target), ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+void SyncFolder(std::string_view path) {
+  const int folder = open(JoinPath(Local(path), ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;
   fsync(folder);
   close(folder);
+}
+
+void RenameFile(std::string_view from, std::string_view to) {
+  const std::string target = Local(to);
+  if (std::rename(Local(from).c_str(), target.c_str()) != 0) FailIo("write", to);
+  SyncFolder(FolderOf(target));
 }
 
 bool LinkFile(std::string_view from, std::string_view to) {
@@ -149,7 +183,8 @@ void TryRemove(std::string_view path) noexcept {
 }
 
 std::vector<std::string> MatchingPaths(std::string_view pattern) {
-  if (MemoryFolder::IsMemoryPath(pattern)) return std::vector(MemoryFolder::Find(pattern) ? 1 : 0, std::string(pattern));
+  if (MemoryFolder::IsMemoryPath(pattern))
+    return std::vector(MemoryFolder::Find(pattern) ? 1 : 0, std::string(pattern));
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> release(&found, globfree);
   if (glob(Local(pattern).c_str(), GLOB_NOSORT | GLOB_PERIOD, nullptr, &found) == GLOB_NOSPACE) throw std::bad_alloc();
@@ -177,7 +212,7 @@ InputFile::InputFile(std::string_view path) : path_(path) {
   const std::string local = Local(path);
   descriptor_ = Uninterrupted([&] { return open(local.c_str(), O_RDONLY | O_CLOEXEC); });
   if (descriptor_ < 0) FailIo("open", path);
-  struct stat info {};
+  struct stat info{};
   const int error = fstat(descriptor_, &info) != 0 ? errno : S_ISDIR(info.st_mode) ? EISDIR : 0;
   if (error != 0) {
     close(descriptor_);
@@ -193,8 +228,9 @@ InputFile::~InputFile() {
 void InputFile::ReadAt(int64_t offset, void* to, int64_t count) const {
   for (int64_t done = 0; done < count;) {
     char* const rest = static_cast<char*>(to) + done;
-    const ssize_t got = memory_ ? static_cast<ssize_t>(memory_->bytes.copy(rest, count - done, std::min(offset + done, size_)))
-                                : Uninterrupted([&] { return pread(descriptor_, rest, count - done, offset + done); });
+    const ssize_t got =
+        memory_ ? static_cast<ssize_t>(memory_->bytes.copy(rest, count - done, std::min(offset + done, size_)))
+                : Uninterrupted([&] { return pread(descriptor_, rest, count - done, offset + done); });
     if (got < 0) FailIo("read", path_);
     if (got == 0) Fail(StatusCode::kDataLoss, "'{}' ends too soon, at byte {}", path_, offset + done);
     done += got;
@@ -234,7 +270,7 @@ AtomicFile::AtomicFile(std::string_view path) : path_(Local(path)) {
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor_ < 0 && (errno == EEXIST || errno == EINTR));
   if (descriptor_ < 0) FailIo("write", path);
-  struct stat earlier {};
+  struct stat earlier{};
   if (stat(path_.c_str(), &earlier) == 0) fchmod(descriptor_, earlier.st_mode & 0777);
 }
 
@@ -257,7 +293,7 @@ const std::string& AtomicFile::Finish() {
 
 void WriteWholeFile(std::string_view path, std::string_view bytes) {
   std::string target = Local(path);
-  struct stat info {};
+  struct stat info{};
   if (stat(target.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
     const std::unique_ptr<FILE, int (*)(FILE*)> device(std::fopen(target.c_str(), "we"), std::fclose);
     if (device == nullptr) FailIo("write", path);

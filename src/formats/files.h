@@ -1,6 +1,7 @@
 #pragma once
 
-// Local files, and those of a MemoryFolder. Failures throw a StatusError that names the path. "file://" in front of a path is ignored.
+// Local files, and those of a MemoryFolder. Failures throw a StatusError that names the path. "file://" in front of a
+// path is ignored.
 
 #include <cstdint>
 #include <optional>
@@ -29,6 +30,8 @@ bool PathExists(std::string_view path);
 bool IsFolder(std::string_view path);
 // Makes the folder and those above it, where they are missing.
 void MakeFolders(std::string_view path);
+// Returns once the folder's list of names is on the disk, as far as the file system can tell.
+void SyncFolder(std::string_view path);
 // Replaces `to`, and returns once the change is on the disk.
 void RenameFile(std::string_view from, std::string_view to);
 // Gives a file a second name, replacing `to`. False where the file system cannot.

@@ -77,7 +77,8 @@ std::string WhyNotBinaryProto(std::string_view bytes, const pb::MessageLite& mes
   if (bytes.size() > kMaxProtoBytes) return Format("{} is over the 2 GiB that a {} can take", subject, kind);
   const std::string_view head = bytes.substr(0, 256);
   if (RecognizeWrongFile(head, path).empty()) {
-    if (bytes.size() > 16 && LooksLikeText(bytes)) return Format("{} is text, where a binary {} is needed", subject, kind);
+    if (bytes.size() > 16 && LooksLikeText(bytes))
+      return Format("{} is text, where a binary {} is needed", subject, kind);
     if (kind == "GraphDef" && bytes.starts_with("\x08\x01\x12")) {
       return Format("{} is the saved_model.pb of a SavedModel; load its folder as a SavedModel instead", subject);
     }
@@ -126,8 +127,8 @@ bool ForEachField(std::string_view bytes, FunctionRef<void(int, std::string_view
 size_t SerializedSize(const pb::MessageLite& message) {
   const size_t size = message.ByteSizeLong();
   if (size > kMaxProtoBytes) {
-    Reject("a {} of {} bytes is over the 2 GiB that can be serialized; keep large weights in variables", KindOf(message),
-           size);
+    Reject("a {} of {} bytes is over the 2 GiB that can be serialized; keep large weights in variables",
+           KindOf(message), size);
   }
   return size;
 }

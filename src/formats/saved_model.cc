@@ -14,7 +14,6 @@
 namespace runnel {
 namespace {
 
-constexpr std::string_view kBinaryName = "saved_model.pb";
 constexpr std::string_view kTextName = "saved_model.pbtxt";
 
 std::string Describe(const TagSet& tags) {
@@ -51,9 +50,10 @@ bool ReadInfo(std::string_view meta_graph, MetaGraphDef::MetaInfoDef& info) {
 std::string WhyNoModel(std::string_view path) {
   if (!PathExists(path)) return "there is no such folder";
   if (!IsFolder(path)) {
-    if (BaseNameOf(path).starts_with(kBinaryName)) return "give the folder that holds this file";
+    if (BaseNameOf(path).starts_with(kSavedModelFile)) return "give the folder that holds this file";
     const std::string known = RecognizeWrongFile(InputFile(path).Head(), path);
-    return "it " + (known.empty() ? "is a file, but a SavedModel is a folder; import a frozen graph as a GraphDef" : known);
+    return "it " +
+           (known.empty() ? "is a file, but a SavedModel is a folder; import a frozen graph as a GraphDef" : known);
   }
   if (PathExists(JoinPath(path, "saved_model.cpb"))) return "models in chunks (saved_model.cpb) are not supported";
   for (const std::string& inside : MatchingPaths(JoinPath(path, "*"))) {
@@ -70,13 +70,14 @@ std::string WhyNoModel(std::string_view path) {
 }  // namespace
 
 bool HasSavedModelFile(std::string_view folder) {
-  return PathExists(JoinPath(folder, kBinaryName)) || PathExists(JoinPath(folder, kTextName));
+  return PathExists(JoinPath(folder, kSavedModelFile)) || PathExists(JoinPath(folder, kTextName));
 }
 
 std::string VariablesPrefix(std::string_view folder) { return JoinPath(folder, "variables/variables"); }
 
 SavedMetaGraph SavedMetaGraph::Read(std::string_view folder, const TagSet& tags) {
-  if (const std::string path = JoinPath(folder, kBinaryName); PathExists(path)) return {ReadProtoBytes(path), path, tags};
+  if (const std::string path = JoinPath(folder, kSavedModelFile); PathExists(path))
+    return {ReadProtoBytes(path), path, tags};
   const std::string path = JoinPath(folder, kTextName);
   if (!PathExists(path)) {
     Fail(StatusCode::kNotFound, "Could not find SavedModel at '{}': {}", folder, WhyNoModel(folder));

@@ -14,6 +14,8 @@ namespace runnel {
 
 class Graph;
 
+inline constexpr std::string_view kSavedModelFile = "saved_model.pb";
+
 using TagSet = std::set<std::string>;
 
 // One MetaGraphDef of a SavedModel. Most of a model's file is functions that never run and the object graph, so those

@@ -84,7 +84,8 @@ void WriteTable(const Table& table, AtomicFile& file) {
   options.compression = leveldb::kNoCompression;
   leveldb::TableBuilder builder(options, &sink);
   for (const auto& [key, value] : table) builder.Add(key, value);
-  if (const leveldb::Status status = builder.Finish(); !status.ok()) Fail(StatusCode::kInternal, "{}", status.ToString());
+  if (const leveldb::Status status = builder.Finish(); !status.ok())
+    Fail(StatusCode::kInternal, "{}", status.ToString());
   file.Append(sink.bytes);
 }
 

@@ -44,7 +44,8 @@ void AppendOrderedSigned(int64_t value, std::string& key) {
 TensorSlice::TensorSlice(const TensorShape& whole) : whole_(whole), start_(whole.dims()), length_(whole.dims(), kAll) {}
 
 TensorSlice::TensorSlice(const TensorShape& whole, const TensorSliceProto& proto) : TensorSlice(whole) {
-  Require(proto.extent_size() == whole.dims(), "a slice of rank {} does not fit the shape {}", proto.extent_size(), whole);
+  Require(proto.extent_size() == whole.dims(), "a slice of rank {} does not fit the shape {}", proto.extent_size(),
+          whole);
   for (int axis = 0; axis < whole.dims(); ++axis) {
     const auto& extent = proto.extent(axis);
     if (extent.has_length_case() != 0 && extent.length() != kAll) Set(axis, extent.start(), extent.length());

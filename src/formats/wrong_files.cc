@@ -18,7 +18,8 @@ bool HasExtension(std::string_view path, std::string_view extension) {
 bool LooksLikeOnnx(std::string_view head) {
   if (head.size() < 5 || head[0] != '\x08' || head[1] < 3 || head[1] > 20 || head[2] != '\x12') return false;
   const std::string_view producer = head.substr(4, static_cast<unsigned char>(head[3]));
-  return !producer.empty() && std::all_of(producer.begin(), producer.end(), [](char c) { return c >= ' ' && c <= '~'; });
+  return !producer.empty() &&
+         std::all_of(producer.begin(), producer.end(), [](char c) { return c >= ' ' && c <= '~'; });
 }
 
 }  // namespace
@@ -43,7 +44,8 @@ std::string RecognizeWrongFile(std::string_view head, std::string_view path) {
            "tf.saved_model.save";
   }
   if (HasExtension(path, ".onnx") || LooksLikeOnnx(head)) {
-    return "is an ONNX model; export the original as a SavedModel with model.export(folder), or convert it with onnx2tf";
+    return "is an ONNX model; export the original as a SavedModel with model.export(folder), or convert it with "
+           "onnx2tf";
   }
   const std::string_view text = head.substr(std::min(head.find_first_not_of(" \r\n"), head.size()));
   if (text.starts_with("<!DOCTYPE") || text.starts_with("<!doctype") || text.starts_with("<html")) {

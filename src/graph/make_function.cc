@@ -42,7 +42,8 @@ class FunctionMaker {
     }
     for (const Node* node : body) AddNode(*node);
     for (size_t i = 0; i < spec_.outputs.size(); ++i) {
-      (*def_.mutable_ret())[signature_.output_arg(i).name()] = NameOf(spec_.outputs[i].node, spec_.outputs[i].index, "an output");
+      (*def_.mutable_ret())[signature_.output_arg(i).name()] =
+          NameOf(spec_.outputs[i].node, spec_.outputs[i].index, "an output");
     }
     for (size_t i = 0; i < spec_.control_outputs.size(); ++i) AddControlOutput(i);
     return std::move(def_);
@@ -83,8 +84,8 @@ class FunctionMaker {
   bool NameOutputs(const Node& node) {
     if (node_names_.contains(&node)) return false;
     const std::string& name = node_names_[&node] = Fresh(node.name());
-    Require(std::ranges::none_of(node.output_types(), IsRefType), "'{}' gives a reference, which a function cannot hold",
-            node.name());
+    Require(std::ranges::none_of(node.output_types(), IsRefType),
+            "'{}' gives a reference, which a function cannot hold", node.name());
     names_[{&node, kControlSlot}] = "^" + name;
     NameRangeMap ranges;
     ThrowIfError(NameRangesForNode(node.attrs(), node.op_def(), nullptr, &ranges));
@@ -99,7 +100,8 @@ class FunctionMaker {
   const std::string& NameOf(const Node* node, int index, std::string_view reader) const {
     const auto found = names_.find({node, index});
     if (found == names_.end()) {
-      Reject("{} needs '{}', which is neither in the function's body nor among its inputs", reader, TensorName(node->name(), index));
+      Reject("{} needs '{}', which is neither in the function's body nor among its inputs", reader,
+             TensorName(node->name(), index));
     }
     return found->second;
   }
@@ -118,10 +120,11 @@ class FunctionMaker {
     for (const Edge* edge : edges) def.add_input(NameOf(edge->src(), edge->src_output(), node.name()));
     if (node.op_def().is_stateful()) signature_.set_is_stateful(true);
     for (const auto& [key, value] : node.attrs()) {
-      if (value.value_case() != AttrValue::kPlaceholder || FindAttr(value.placeholder(), signature_) != nullptr) continue;
+      if (value.value_case() != AttrValue::kPlaceholder || FindAttr(value.placeholder(), signature_) != nullptr)
+        continue;
       const OpDef::AttrDef* declared = FindAttr(key, node.op_def());
-      Require(declared != nullptr, "the placeholder '{}' stands for '{}', which {} does not have", value.placeholder(), key,
-              node.type_string());
+      Require(declared != nullptr, "the placeholder '{}' stands for '{}', which {} does not have", value.placeholder(),
+              key, node.type_string());
       OpDef::AttrDef& attr = *signature_.add_attr();
       attr.set_name(value.placeholder());
       attr.set_type(declared->type());
@@ -132,7 +135,8 @@ class FunctionMaker {
     const Node* node = spec_.control_outputs[i];
     const std::string& name = spec_.control_output_names.empty() ? node->name() : spec_.control_output_names[i];
     Require(node_names_.contains(node), "the control output '{}' is not in the function's body", node->name());
-    Require(def_.mutable_control_ret()->insert({name, node_names_.at(node)}).second, "two control outputs are named '{}'", name);
+    Require(def_.mutable_control_ret()->insert({name, node_names_.at(node)}).second,
+            "two control outputs are named '{}'", name);
     signature_.add_control_output(name);
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <set>
 #include <utility>
 
@@ -33,12 +32,10 @@ std::vector<const Node*> OpNodesOf(const Graph& graph) { return {graph.op_nodes(
 }  // namespace
 
 SessionSettings SettingsFromConfig(const ConfigProto& config) {
-  const char* optimize = std::getenv("RUNNEL_OPTIMIZE");
   return {.threads = std::max(config.intra_op_parallelism_threads(), 0),
           .timeout_ms = std::max<int64_t>(config.operation_timeout_in_ms(), 0),
           .optimize = config.graph_options().optimizer_options().opt_level() != OptimizerOptions::L0 &&
-                      !config.graph_options().rewrite_options().disable_meta_optimizer() &&
-                      (optimize == nullptr || std::string_view(optimize) != "0")};
+                      !config.graph_options().rewrite_options().disable_meta_optimizer()};
 }
 
 void CheckSessionTarget(std::string_view target) {
@@ -81,14 +78,16 @@ void ConfiguredSession::Run(const RunSpec& spec, Span<const Tensor* const> feeds
 
   CheckRunOptions(*options);
   std::optional<StepStatsCollector> collector;
-  if (metadata != nullptr && options->trace_level() != RunOptions::NO_TRACE) collector.emplace(*metadata->mutable_step_stats());
+  if (metadata != nullptr && options->trace_level() != RunOptions::NO_TRACE)
+    collector.emplace(*metadata->mutable_step_stats());
   session_.Run(spec, feeds, results,
                {std::max<int64_t>(options->timeout_in_ms(), 0), cancelled, collector ? &*collector : nullptr});
   if (metadata == nullptr || !options->output_partition_graphs()) return;
   const auto lock = LockGraph();
   const std::vector<const Node*> needed = NodesNeededBy(graph_, spec);
   const std::vector<const Node*> placed = config_.graph_options().place_pruned_graph() ? needed : OpNodesOf(graph_);
-  AddPartitionGraphs(graph_, needed, PlaceNodes(graph_, placed, device_count_, config_.allow_soft_placement()), *metadata);
+  AddPartitionGraphs(graph_, needed, PlaceNodes(graph_, placed, device_count_, config_.allow_soft_placement()),
+                     *metadata);
 }
 
 void ConfiguredSession::CheckRunOptions(const RunOptions& options) const {
@@ -100,7 +99,7 @@ void ConfiguredSession::CheckRunOptions(const RunOptions& options) const {
 }
 
 void ConfiguredSession::Admit(const RunSpec& spec) {
-  if (closed_.load(std::memory_order_relaxed)) Fail(StatusCode::kCancelled, "the session has been closed");
+  RequireOpen();
   int highest_id = 0;
   const auto admit = [&](const Node* node, const char* role) {
     Require(node != nullptr, "a {} is a null operation; check that its name was found in the graph", role);
@@ -153,7 +152,8 @@ void ConfiguredSession::LogPlacement(int from_id) const {
   const std::vector<int> devices = PlaceNodes(graph_, OpNodesOf(graph_), device_count_, config_.allow_soft_placement());
   for (const Node* node : graph_.op_nodes()) {
     if (node->id() < from_id) continue;
-    std::fputs(Format("{}: ({}): {}\n", node->name(), node->type_string(), DeviceName(devices[node->id()])).c_str(), stderr);
+    std::fputs(Format("{}: ({}): {}\n", node->name(), node->type_string(), DeviceName(devices[node->id()])).c_str(),
+               stderr);
   }
 }
 
@@ -167,7 +167,7 @@ std::string ConfiguredSession::SetUpPartialRun(const RunSpec& whole) {
 void ConfiguredSession::ContinuePartialRun(std::string_view handle, const RunSpec& spec,
                                            Span<const Tensor* const> feeds, Span<Tensor* const> results) {
   std::unique_lock lock(mutex_);
-  if (closed_) Fail(StatusCode::kCancelled, "the session has been closed");
+  RequireOpen();
   const auto found = partial_runs_.find(handle);
   Require(found != partial_runs_.end(), "'{}' has ended or was never set up in this session", handle);
   const std::shared_ptr<PartialRun> run = found->second;
@@ -184,6 +184,10 @@ void ConfiguredSession::Close() {
   session_.Close();
   const std::lock_guard lock(mutex_);
   partial_runs_.clear();
+}
+
+void ConfiguredSession::RequireOpen() const {
+  if (closed_) Fail(StatusCode::kCancelled, "the session has been closed");
 }
 
 void ConfiguredSession::CloseAll() {

@@ -20,7 +20,7 @@ namespace runnel {
 class LoadedModel;
 class PartialRun;
 
-// The threads, timeout and optimisation that a config and the environment (RUNNEL_OPTIMIZE=0) ask for.
+// The threads, timeout and optimisation that a config asks for.
 SessionSettings SettingsFromConfig(const ConfigProto& config);
 
 // UNIMPLEMENTED or NOT_FOUND for any target but the empty one, which is this process.
@@ -57,6 +57,8 @@ class ConfiguredSession {
   std::vector<DeviceAttributes> devices() const;
 
   void Close();
+  // CANCELLED once it is closed.
+  void RequireOpen() const;
   // Closes every session of the process, which is what resetting a local target comes to.
   static void CloseAll();
 

@@ -36,8 +36,9 @@ bool ParsePart(std::string_view text, std::optional<int>& part) {
 bool ParsePart(std::string_view text, std::optional<std::string>& part) {
   if (text == "*") return true;
   part = text;
-  return !text.empty() && IsLetter(text[0]) &&
-         std::all_of(text.begin(), text.end(), [](char c) { return IsLetter(c) || (c >= '0' && c <= '9') || c == '_'; });
+  return !text.empty() && IsLetter(text[0]) && std::all_of(text.begin(), text.end(), [](char c) {
+    return IsLetter(c) || (c >= '0' && c <= '9') || c == '_';
+  });
 }
 
 bool ParseComponent(std::string_view text, DeviceSpec& spec) {

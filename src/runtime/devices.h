@@ -14,7 +14,9 @@ namespace runnel {
 
 inline constexpr int kMaxDevices = 1024;
 
-// "/job:localhost/replica:0/task:0/device:CPU:0" and so on.
+inline constexpr std::string_view kFirstDeviceName = "/job:localhost/replica:0/task:0/device:CPU:0";
+
+// The first's name with another number.
 std::string DeviceName(int index);
 // How many the config asks for; 1 by default.
 int DeviceCount(const ConfigProto& config);

@@ -97,7 +97,7 @@ class Tracer {
     reads_[&node] = {restored.size(), types->list().type_size()};
     for (int i = 0; i < types->list().type_size(); ++i) {
       restored.push_back({nullptr, std::string(keys.base<tstring>()[i].view()),
-                            std::string(slices.base<tstring>()[i].view()), types->list().type(i)});
+                          std::string(slices.base<tstring>()[i].view()), types->list().type(i)});
     }
     return true;
   }

@@ -19,8 +19,8 @@ struct RestoredVariable {
   DataType dtype;
 };
 
-// All that running the spec's targets comes to, when its first feed is the checkpoint's prefix. Empty if they do anything
-// else.
+// All that running the spec's targets comes to, when its first feed is the checkpoint's prefix. Empty if they do
+// anything else.
 std::optional<std::vector<RestoredVariable>> TraceRestore(const Graph& graph, const RunSpec& spec);
 
 // Returns false, having changed nothing, if a stored type or shape is not what the graph declares.

@@ -209,6 +209,8 @@ void GraphSession::Close() { impl_->Close(); }
 
 const Graph& GraphSession::graph() const { return *impl_->graph; }
 
+KernelHost& GraphSession::host() { return *impl_; }
+
 ResourceManager& GraphSession::resources() { return impl_->resources; }
 
 }  // namespace runnel

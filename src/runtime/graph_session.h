@@ -13,6 +13,7 @@
 namespace runnel {
 
 class Graph;
+class KernelHost;
 class Node;
 class ResourceManager;
 
@@ -62,6 +63,8 @@ class GraphSession {
 
   const Graph& graph() const;
   ResourceManager& resources();
+  // For running kernels outside a plan, with the session's threads, state and functions.
+  KernelHost& host();
 
  private:
   class Impl;

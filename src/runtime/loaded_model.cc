@@ -52,7 +52,7 @@ std::vector<Slot> SlotsOf(const google::protobuf::Map<std::string, TensorInfo>& 
 }
 
 template <class Item>
-std::string ListOf(const std::vector<Item>& items, std::string Item::*name) {
+std::string ListOf(const std::vector<Item>& items, std::string Item::* name) {
   std::string list;
   for (const Item& item : items) list += Format(list.empty() ? "'{}'" : ", '{}'", item.*name);
   return list.empty() ? "none" : list;
@@ -102,10 +102,12 @@ void BoundSignature::Run(ConfiguredSession& session, Span<const std::string_view
     if (values[i] != nullptr) endpoints.push_back(inputs[i].endpoint);
   }
   std::erase(values, nullptr);
-  for (const std::string_view key : output_keys) endpoints.push_back(outputs[IndexOf(outputs, key, "output", name)].endpoint);
+  for (const std::string_view key : output_keys)
+    endpoints.push_back(outputs[IndexOf(outputs, key, "output", name)].endpoint);
   const Span<const Endpoint> all(endpoints);
   try {
-    session.Run({all.subspan(0, values.size()), all.subspan(values.size())}, values, results, nullptr, nullptr, cancelled);
+    session.Run({all.subspan(0, values.size()), all.subspan(values.size())}, values, results, nullptr, nullptr,
+                cancelled);
   } catch (...) {
     RethrowWithContext(Format("in the signature '{}', whose inputs are {}", name, ListOf(inputs, &Slot::key)));
   }

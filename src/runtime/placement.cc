@@ -63,8 +63,8 @@ void JoinColocated(Span<const Node* const> nodes, Groups& groups) {
       const Node& anchor = *by_name.emplace(name, node).first->second;
       const std::string wanted = groups.Spec(*node).ToString();
       if (groups.Join(anchor, *node, true)) continue;
-      Reject("Cannot colocate nodes '{}' and '{}': one must be on '{}' and the other on '{}'", anchor.name(), node->name(),
-             groups.Spec(anchor).ToString(), wanted);
+      Reject("Cannot colocate nodes '{}' and '{}': one must be on '{}' and the other on '{}'", anchor.name(),
+             node->name(), groups.Spec(anchor).ToString(), wanted);
     }
   }
 }

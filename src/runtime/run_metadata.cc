@@ -34,7 +34,8 @@ std::vector<const Node*> NodesNeededBy(const Graph& graph, const RunSpec& spec) 
   return nodes;
 }
 
-void AddPartitionGraphs(const Graph& graph, Span<const Node* const> nodes, Span<const int> devices, RunMetadata& metadata) {
+void AddPartitionGraphs(const Graph& graph, Span<const Node* const> nodes, Span<const int> devices,
+                        RunMetadata& metadata) {
   std::map<int, GraphDef> partitions;
   for (const Node* node : nodes) {
     NodeDef& def = *partitions[devices[node->id()]].add_node() = node->def();

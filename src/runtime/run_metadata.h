@@ -15,7 +15,8 @@ namespace runnel {
 std::vector<const Node*> NodesNeededBy(const Graph& graph, const RunSpec& spec);
 
 // Adds a graph for each device that has any of `nodes`. `devices` goes by node id.
-void AddPartitionGraphs(const Graph& graph, Span<const Node* const> nodes, Span<const int> devices, RunMetadata& metadata);
+void AddPartitionGraphs(const Graph& graph, Span<const Node* const> nodes, Span<const int> devices,
+                        RunMetadata& metadata);
 
 // Records when each step ran.
 class StepStatsCollector final : public RunObserver {

@@ -8,7 +8,7 @@
 #include "formats/assets.h"
 #include "formats/checkpoint.h"
 #include "formats/files.h"
-#include "ops/run_control.h"
+#include "ops/kernel_call.h"
 #include "runnel/graph.h"
 #include "runtime/captured_variables.h"
 #include "runtime/direct_restore.h"
@@ -19,7 +19,8 @@ namespace runnel {
 namespace {
 
 bool GivesState(const Node* node) {
-  return std::ranges::any_of(node->output_types(), [](DataType type) { return type == DT_RESOURCE || IsRefType(type); });
+  return std::ranges::any_of(node->output_types(),
+                             [](DataType type) { return type == DT_RESOURCE || IsRefType(type); });
 }
 
 bool DoesNothing(const Node* node) { return node->type_string() == "NoOp"; }
@@ -52,11 +53,9 @@ class Initializer {
 
     if (session_.file_root()) RunControl{.file_root = &*session_.file_root()}.CheckFileAccess(prefix);
     const auto checkpoint = CheckpointReader::Open(prefix);
-    const int threads = SettingsFromConfig(session_.config()).threads;
-    ThreadPool pool(threads > 0 ? threads : ThreadPool::DefaultThreads());
     ResourceManager& resources = session_.session().resources();
     auto restored = TraceRestore(session_.graph(), spec);
-    if (!restored || !RestoreDirectly(*restored, *checkpoint, resources, pool)) {
+    if (!restored || !RestoreDirectly(*restored, *checkpoint, resources, session_.session().host().pool)) {
       restored.emplace();
       Run(spec, values);
     }

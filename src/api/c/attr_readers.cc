@@ -52,8 +52,9 @@ TF_AttrMetadata DescribeList(const Node& node, const char* name, const AttrValue
   for (const std::string& text : list.s()) total += std::ssize(text);
   for (const TensorShapeProto& shape : list.shape()) total += std::max(RankOf(shape), 0);
   // In the order of TF_AttrType.
-  const int sizes[] = {list.s_size(),     list.i_size(),      list.f_size(), list.b_size(),   list.type_size(),
-                       list.shape_size(), list.tensor_size(), 0,             list.func_size()};
+  const int sizes[] = {list.s_size(),    list.i_size(),     list.f_size(),      list.b_size(),
+                       list.type_size(), list.shape_size(), list.tensor_size(), 0,
+                       list.func_size()};
   const int* filled = std::ranges::find_if(sizes, [](int size) { return size > 0; });
   auto type = static_cast<TF_AttrType>(filled - sizes);
   if (filled == std::end(sizes)) {
@@ -97,7 +98,8 @@ const std::string& NameAt(TF_Operation* oper, int index) {
   std::vector<const std::string*> names;
   for (const auto& attr : NodeOf(oper).attrs()) names.push_back(&attr.first);
   if (index < 0 || index >= names.size()) {
-    Fail(StatusCode::kOutOfRange, "'{}' has {} attributes, so there is none at {}", NodeOf(oper).name(), names.size(), index);
+    Fail(StatusCode::kOutOfRange, "'{}' has {} attributes, so there is none at {}", NodeOf(oper).name(), names.size(),
+         index);
   }
   std::ranges::sort(names, [](const std::string* a, const std::string* b) { return *a < *b; });
   return *names[index];
@@ -207,7 +209,8 @@ void TF_OperationGetAttrShapeList(TF_Operation* oper, const char* attr_name, int
     Span<int64_t> free(storage, storage != nullptr ? std::max(storage_size, 0) : 0);
     for (int i = 0; i < Room(num_dims, num_shapes, shapes.size()).size(); ++i) {
       const PartialTensorShape shape(shapes[i]);
-      Require(shape.dim_sizes().size() <= free.size(), "{} numbers cannot hold the shapes of '{}'", storage_size, attr_name);
+      Require(shape.dim_sizes().size() <= free.size(), "{} numbers cannot hold the shapes of '{}'", storage_size,
+              attr_name);
       std::ranges::copy(shape.dim_sizes(), free.data());
       dims[i] = free.data();
       num_dims[i] = shape.rank();

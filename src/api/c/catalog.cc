@@ -63,8 +63,10 @@ ApiDef DefaultApiDef(const OpDef& op) {
 template <class Entries>
 void MergeByName(Entries& changes, Entries& entries, std::string_view op) {
   for (const auto& change : changes) {
-    const auto entry = std::find_if(entries.begin(), entries.end(), [&](const auto& e) { return e.name() == change.name(); });
-    if (entry == entries.end()) Fail(StatusCode::kFailedPrecondition, "{} has no argument or attribute '{}'", op, change.name());
+    const auto entry =
+        std::find_if(entries.begin(), entries.end(), [&](const auto& e) { return e.name() == change.name(); });
+    if (entry == entries.end())
+      Fail(StatusCode::kFailedPrecondition, "{} has no argument or attribute '{}'", op, change.name());
     if constexpr (requires { change.has_default_value(); }) {
       if (change.has_default_value()) entry->clear_default_value();
     }
@@ -80,7 +82,8 @@ void Merge(ApiDef change, ApiDef& def) {
   if (change.endpoint_size() > 0) def.clear_endpoint();
   if (change.arg_order_size() > 0) {
     if (!std::ranges::is_permutation(change.arg_order(), def.arg_order())) {
-      Fail(StatusCode::kFailedPrecondition, "the arg_order of {} must list each of its inputs once", def.graph_op_name());
+      Fail(StatusCode::kFailedPrecondition, "the arg_order of {} must list each of its inputs once",
+           def.graph_op_name());
     }
     def.clear_arg_order();
   }
@@ -163,7 +166,8 @@ void TF_ApiDefMapPut(TF_ApiDefMap* api_def_map, const char* text, size_t text_le
     const std::lock_guard lock(Given(api_def_map, "the map").mutex);
     if (api_def_map->was_read) Fail(StatusCode::kFailedPrecondition, "TF_ApiDefMapPut cannot follow TF_ApiDefMapGet");
     ApiDefs changes;
-    const Status parsed = Catch([&] { ParseTextProto(QuoteHereDocuments(Bytes(text, text_len, "the text")), changes, "ApiDefs"); });
+    const Status parsed =
+        Catch([&] { ParseTextProto(QuoteHereDocuments(Bytes(text, text_len, "the text")), changes, "ApiDefs"); });
     Require(parsed.ok(), "{}", parsed.message());
     for (const ApiDef& change : changes.op()) {
       const auto found = api_def_map->defs.find(change.graph_op_name());

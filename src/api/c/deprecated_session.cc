@@ -24,7 +24,8 @@ namespace {
 // The nodes of a run's names.
 class NamedSpec {
  public:
-  NamedSpec(TF_DeprecatedSession* session, Span<const char*> feeds, Span<const char*> fetches, Span<const char*> targets) {
+  NamedSpec(TF_DeprecatedSession* session, Span<const char*> feeds, Span<const char*> fetches,
+            Span<const char*> targets) {
     const std::lock_guard lock(Given(session, "the session").graph->mutex);
     const auto find = [&](const char* name) {
       const TensorId id = ParseTensorName(Text(name, "a name"));

@@ -191,7 +191,8 @@ void TF_SetAttrFuncName(TF_OperationDescription* desc, const char* attr_name, co
 }
 
 void TF_SetAttrPlaceholder(TF_OperationDescription* desc, const char* attr_name, const char* placeholder) {
-  SetValue(desc, attr_name, nullptr, [&](AttrValue& value) { value.set_placeholder(&Given(placeholder, "the placeholder")); });
+  SetValue(desc, attr_name, nullptr,
+           [&](AttrValue& value) { value.set_placeholder(&Given(placeholder, "the placeholder")); });
 }
 
 void TF_SetAttrTensor(TF_OperationDescription* desc, const char* attr_name, TF_Tensor* value, TF_Status* status) {
@@ -208,7 +209,8 @@ void TF_SetAttrTensorList(TF_OperationDescription* desc, const char* attr_name, 
 
 void TF_SetAttrTensorShapeProto(TF_OperationDescription* desc, const char* attr_name, const void* proto,
                                 size_t proto_len, TF_Status* status) {
-  SetValue(desc, attr_name, status, [&](AttrValue& attr) { Parse(Bytes(proto, proto_len, "the shape"), *attr.mutable_shape()); });
+  SetValue(desc, attr_name, status,
+           [&](AttrValue& attr) { Parse(Bytes(proto, proto_len, "the shape"), *attr.mutable_shape()); });
 }
 
 void TF_SetAttrTensorShapeProtoList(TF_OperationDescription* desc, const char* attr_name, const void* const* protos,

@@ -19,7 +19,9 @@ TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
 
 void TF_DeleteDeviceList(TF_DeviceList* list) { delete list; }
 
-int TF_DeviceListCount(const TF_DeviceList* list) { return list != nullptr ? static_cast<int>(list->devices.size()) : 0; }
+int TF_DeviceListCount(const TF_DeviceList* list) {
+  return list != nullptr ? static_cast<int>(list->devices.size()) : 0;
+}
 
 const char* TF_DeviceListName(const TF_DeviceList* list, int index, TF_Status* status) {
   return Guard(status, [&] { return DeviceAt(list, index).name().c_str(); });

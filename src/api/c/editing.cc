@@ -15,8 +15,8 @@ void TF_UpdateEdge(TF_Graph* graph, TF_Output new_src, TF_Input dst, TF_Status* 
     Node& reader = graph->NodeOf(dst.oper);
     ThrowIfError(graph->graph.IsValidInputTensor(&reader, dst.index));
     const DataType type = source.node->output_type(source.index);
-    Require(TypesCompatible(reader.input_type(dst.index), type), "input {} of '{}' takes {}, but '{}' gives {}", dst.index,
-            reader.name(), reader.input_type(dst.index), source.node->name(), type);
+    Require(TypesCompatible(reader.input_type(dst.index), type), "input {} of '{}' takes {}, but '{}' gives {}",
+            dst.index, reader.name(), reader.input_type(dst.index), source.node->name(), type);
     if (const Edge* old = reader.FindInputEdge(dst.index)) {
       const Shape before = graph->shapes().ShapeOf({old->src(), old->src_output()});
       const Shape after = graph->shapes().ShapeOf(source);

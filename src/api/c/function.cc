@@ -54,8 +54,9 @@ TF_Function* TF_GraphToFunction(const TF_Graph* fn_body, const char* fn_name, un
                                 int num_opers, const TF_Operation* const* opers, int ninputs, const TF_Output* inputs,
                                 int noutputs, const TF_Output* outputs, const char* const* output_names,
                                 const TF_FunctionOptions* opts, const char* description, TF_Status* status) {
-  return TF_GraphToFunctionWithControlOutputs(fn_body, fn_name, append_hash_to_fn_name, num_opers, opers, ninputs, inputs,
-                                              noutputs, outputs, output_names, 0, nullptr, nullptr, opts, description, status);
+  return TF_GraphToFunctionWithControlOutputs(fn_body, fn_name, append_hash_to_fn_name, num_opers, opers, ninputs,
+                                              inputs, noutputs, outputs, output_names, 0, nullptr, nullptr, opts,
+                                              description, status);
 }
 
 TF_Function* TF_GraphToFunctionWithControlOutputs(
@@ -72,11 +73,13 @@ TF_Function* TF_GraphToFunctionWithControlOutputs(
         .output_names = NamesOf(output_names, noutputs),
         .control_outputs = NodesOf(*fn_body, control_outputs, ncontrol_outputs, "control outputs"),
         .control_output_names = NamesOf(control_output_names, ncontrol_outputs)};
-    spec.body = num_opers == -1 ? WholeBody(fn_body->graph, spec.inputs) : NodesOf(*fn_body, opers, num_opers, "operations");
+    spec.body =
+        num_opers == -1 ? WholeBody(fn_body->graph, spec.inputs) : NodesOf(*fn_body, opers, num_opers, "operations");
     FunctionDef def = MakeFunction(spec);
     OpDef& signature = *def.mutable_signature();
     signature.set_description(std::string(TextOrEmpty(description)));
-    if (append_hash_to_fn_name != 0) signature.set_name(Format("{}_{:016x}", spec.name, std::hash<std::string>()(Serialize(def))));
+    if (append_hash_to_fn_name != 0)
+      signature.set_name(Format("{}_{:016x}", spec.name, std::hash<std::string>()(Serialize(def))));
     return new TF_Function{std::move(def)};
   });
 }
@@ -91,7 +94,9 @@ TF_Function* TF_FunctionImportFunctionDef(const void* proto, size_t proto_len, T
 
 void TF_DeleteFunction(TF_Function* func) { delete func; }
 
-const char* TF_FunctionName(TF_Function* func) { return func != nullptr ? func->def.signature().name().c_str() : nullptr; }
+const char* TF_FunctionName(TF_Function* func) {
+  return func != nullptr ? func->def.signature().name().c_str() : nullptr;
+}
 
 void TF_FunctionToFunctionDef(TF_Function* func, TF_Buffer* output_func_def, TF_Status* status) {
   Guard(status, [&] { Fill(output_func_def, DefOf(func)); });

@@ -63,7 +63,7 @@ std::unique_ptr<TF_ImportGraphDefResults> Import(TF_Graph* graph, GraphDef def, 
 }
 
 template <class T>
-void Lend(TF_ImportGraphDefResults* results, std::vector<T> TF_ImportGraphDefResults::*list, int* count, T** first) {
+void Lend(TF_ImportGraphDefResults* results, std::vector<T> TF_ImportGraphDefResults::* list, int* count, T** first) {
   if (count != nullptr) *count = results != nullptr ? static_cast<int>((results->*list).size()) : 0;
   if (first != nullptr) *first = results != nullptr ? (results->*list).data() : nullptr;
 }
@@ -145,7 +145,8 @@ void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* g
 }
 
 TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResults(TF_Graph* graph, const TF_Buffer* graph_def,
-                                                            const TF_ImportGraphDefOptions* options, TF_Status* status) {
+                                                            const TF_ImportGraphDefOptions* options,
+                                                            TF_Status* status) {
   return Guard(status, [&] { return Import(graph, ParseGraph(graph_def), options).release(); });
 }
 
@@ -162,7 +163,8 @@ void TF_ImportGraphDefResultsReturnOutputs(TF_ImportGraphDefResults* results, in
   Lend(results, &TF_ImportGraphDefResults::outputs, num_outputs, outputs);
 }
 
-void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* num_opers, TF_Operation*** opers) {
+void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* num_opers,
+                                              TF_Operation*** opers) {
   Lend(results, &TF_ImportGraphDefResults::operations, num_opers, opers);
 }
 

@@ -10,7 +10,8 @@ using namespace runnel::capi;
 
 namespace {
 
-// Writes up to `room` of the chosen edges' items, in the order in which the edges were made. Returns how many there are.
+// Writes up to `room` of the chosen edges' items, in the order in which the edges were made. Returns how many there
+// are.
 template <class Item, class Choose, class Convert>
 int Collect(const EdgeSet& edges, Item* items, int room, Choose choose, Convert convert) {
   if (items == nullptr || room <= 0) return static_cast<int>(std::ranges::count_if(edges, choose));
@@ -26,9 +27,11 @@ bool JoinsOpsByControl(const Edge* edge) { return edge->IsControlEdge() && edge-
 int ListLength(TF_Operation* oper, const char* arg_name, bool is_input) {
   const Node& node = NodeOf(oper);
   NameRangeMap ranges;
-  ThrowIfError(NameRangesForNode(node.attrs(), node.op_def(), is_input ? &ranges : nullptr, is_input ? nullptr : &ranges));
+  ThrowIfError(
+      NameRangesForNode(node.attrs(), node.op_def(), is_input ? &ranges : nullptr, is_input ? nullptr : &ranges));
   const auto found = ranges.find(Text(arg_name, "the argument's name"));
-  Require(found != ranges.end(), "the operation '{}' has no {} named '{}'", node.name(), is_input ? "input" : "output", arg_name);
+  Require(found != ranges.end(), "the operation '{}' has no {} named '{}'", node.name(), is_input ? "input" : "output",
+          arg_name);
   return found->second.second - found->second.first;
 }
 
@@ -61,7 +64,8 @@ TF_DataType TF_OperationOutputType(TF_Output oper_out) {
 }
 
 TF_Output TF_OperationInput(TF_Input oper_in) {
-  const Edge* edge = oper_in.oper != nullptr && oper_in.index >= 0 ? FromC(oper_in.oper)->FindInputEdge(oper_in.index) : nullptr;
+  const Edge* edge =
+      oper_in.oper != nullptr && oper_in.index >= 0 ? FromC(oper_in.oper)->FindInputEdge(oper_in.index) : nullptr;
   return edge != nullptr ? TF_Output{ToC(edge->src()), edge->src_output()} : TF_Output{nullptr, -1};
 }
 
@@ -86,7 +90,8 @@ int TF_OperationOutputNumConsumers(TF_Output oper_out) { return TF_OperationOutp
 int TF_OperationOutputConsumers(TF_Output oper_out, TF_Input* consumers, int max_consumers) {
   const auto reads = [&](const Edge* edge) { return !edge->IsControlEdge() && edge->src_output() == oper_out.index; };
   const auto reader = [](const Edge* edge) { return TF_Input{ToC(edge->dst()), edge->dst_input()}; };
-  return Guard(nullptr, [&] { return Collect(NodeOf(oper_out.oper).out_edges(), consumers, max_consumers, reads, reader); });
+  return Guard(nullptr,
+               [&] { return Collect(NodeOf(oper_out.oper).out_edges(), consumers, max_consumers, reads, reader); });
 }
 
 int TF_OperationNumControlInputs(TF_Operation* oper) { return TF_OperationGetControlInputs(oper, nullptr, 0); }

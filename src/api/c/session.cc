@@ -45,7 +45,8 @@ void RunWithBuffers(ConfiguredSession& session, const TF_Buffer* run_options, co
                     Span<const Tensor* const> feeds, Span<Tensor* const> results, TF_Buffer* run_metadata,
                     const std::atomic<bool>* cancelled) {
   if (run_metadata != nullptr) RequireEmpty(run_metadata);
-  if (run_options == nullptr || run_options->length == 0) return session.Run(spec, feeds, results, nullptr, nullptr, cancelled);
+  if (run_options == nullptr || run_options->length == 0)
+    return session.Run(spec, feeds, results, nullptr, nullptr, cancelled);
   const std::optional<RunOptions> options = ParseRunOptions(run_options);
   RunMetadata metadata;
   session.Run(spec, feeds, results, &*options, run_metadata != nullptr ? &metadata : nullptr, cancelled);
@@ -66,7 +67,9 @@ TF_Session* LoadSession(const TF_SessionOptions* session_options, const TF_Buffe
   return session.release();
 }
 
-const char* NewPartialRunHandle(const std::string& name) { return std::strcpy(new char[name.size() + 1], name.c_str()); }
+const char* NewPartialRunHandle(const std::string& name) {
+  return std::strcpy(new char[name.size() + 1], name.c_str());
+}
 
 }  // namespace runnel::capi
 
@@ -94,7 +97,8 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* session_option
                                          const char* export_dir, const char* const* tags, int tags_len, TF_Graph* graph,
                                          TF_Buffer* meta_graph_def, TF_Status* status) {
   return Guard(status, [&] {
-    return LoadSession(session_options, run_options, Text(export_dir, "the model's folder"), Array(tags, tags_len, "tags"), graph, meta_graph_def);
+    return LoadSession(session_options, run_options, Text(export_dir, "the model's folder"),
+                       Array(tags, tags_len, "tags"), graph, meta_graph_def);
   });
 }
 
@@ -151,4 +155,3 @@ void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* in
 }
 
 void TF_DeletePRunHandle(const char* handle) { delete[] handle; }
-

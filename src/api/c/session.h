@@ -66,7 +66,8 @@ const char* NewPartialRunHandle(const std::string& name);
 template <class T>
 class Pointers {
  public:
-  explicit Pointers(size_t size) : many_(size > kFew ? size : 0), all_(size > kFew ? many_.data() : few_.data(), size) {}
+  explicit Pointers(size_t size)
+      : many_(size > kFew ? size : 0), all_(size > kFew ? many_.data() : few_.data(), size) {}
   Span<T*> all() const { return all_; }
 
  private:

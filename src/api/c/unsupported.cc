@@ -11,26 +11,33 @@ namespace {
 
 std::nullptr_t RefusePlugin(const char* path, TF_Status* status) {
   Guard(status, [&] {
-    Fail(StatusCode::kUnimplemented, "cannot load '{}': plug-ins are linked against TensorFlow's internals, which Runnel does not have",
+    Fail(StatusCode::kUnimplemented,
+         "cannot load '{}': plug-ins are linked against TensorFlow's internals, which Runnel does not have",
          TextOrEmpty(path));
   });
   return nullptr;
 }
 
 std::nullptr_t RefuseServer(TF_Status* status) {
-  Guard(status, [] { Fail(StatusCode::kUnimplemented, "Runnel has no gRPC server or client: it runs graphs only in this process"); });
+  Guard(status, [] {
+    Fail(StatusCode::kUnimplemented, "Runnel has no gRPC server or client: it runs graphs only in this process");
+  });
   return nullptr;
 }
 
 }  // namespace
 
-TF_Library* TF_LoadLibrary(const char* library_filename, TF_Status* status) { return RefusePlugin(library_filename, status); }
+TF_Library* TF_LoadLibrary(const char* library_filename, TF_Status* status) {
+  return RefusePlugin(library_filename, status);
+}
 
 TF_Library* TF_LoadPluggableDeviceLibrary(const char* library_filename, TF_Status* status) {
   return RefusePlugin(library_filename, status);
 }
 
-void TF_RegisterFilesystemPlugin(const char* plugin_filename, TF_Status* status) { RefusePlugin(plugin_filename, status); }
+void TF_RegisterFilesystemPlugin(const char* plugin_filename, TF_Status* status) {
+  RefusePlugin(plugin_filename, status);
+}
 
 TF_Buffer TF_GetOpList(TF_Library* /*lib_handle*/) { return {}; }
 

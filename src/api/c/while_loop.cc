@@ -1,4 +1,5 @@
-// TF_NewWhile: the caller builds the condition and the body in graphs of their own, which are then copied into the loop.
+// TF_NewWhile: the caller builds the condition and the body in graphs of their own, which are then copied into the
+// loop.
 
 #include "graph/while_loop.h"
 
@@ -72,7 +73,8 @@ std::vector<OutputTensor> AddLoop(TF_Graph& graph, const TF_WhileParams& params)
   WhileLoopSpec spec{.frame_name = params.name};
   for (const TF_Output& input : params.cond_graph->parent_inputs) spec.inputs.push_back(graph.OutputOf(input));
   spec.condition = [&](const std::vector<OutputTensor>& variables, Node* pivot) {
-    return CopyPart(*params.cond_graph, params.cond_inputs, {params.cond_output}, spec.frame_name + "/cond", variables, pivot)[0];
+    return CopyPart(*params.cond_graph, params.cond_inputs, {params.cond_output}, spec.frame_name + "/cond", variables,
+                    pivot)[0];
   };
   spec.body = [&](const std::vector<OutputTensor>& variables, Node* pivot) {
     return CopyPart(*params.body_graph, params.body_inputs, Array(params.body_outputs, params.ninputs, "body outputs"),
@@ -93,7 +95,7 @@ std::vector<OutputTensor> AddLoop(TF_Graph& graph, const TF_WhileParams& params)
 }  // namespace
 
 TF_WhileParams TF_NewWhile(TF_Graph* g, TF_Output* inputs, int ninputs, TF_Status* status) {
-  return WithGraph(g, status, [&] {
+  const auto start = [&] {
     const Span<TF_Output> variables = Array(inputs, ninputs, "loop variables");
     Require(ninputs > 0, "a loop needs at least one variable");
     // The inputs of the condition, those of the body, and the body's outputs.
@@ -105,7 +107,8 @@ TF_WhileParams TF_NewWhile(TF_Graph* g, TF_Output* inputs, int ninputs, TF_Statu
     GraphPointer body = NewPart(*g, variables, "body", body_inputs);
     return TF_WhileParams{ninputs,        condition.release(), slots.release(), {nullptr, -1},
                           body.release(), body_inputs,         body_outputs,    nullptr};
-  });
+  };
+  return WithGraph(g, status, start, TF_WhileParams{0, nullptr, nullptr, {}, nullptr, nullptr, nullptr, nullptr});
 }
 
 void TF_FinishWhile(const TF_WhileParams* params, TF_Status* status, TF_Output* outputs) {
