@@ -1,0 +1,88 @@
+#include "formats/staged_model.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/error.h"
+#include "formats/assets.h"
+#include "formats/checkpoint.h"
+#include "formats/files.h"
+#include "formats/saved_model.h"
+
+namespace runnel {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kStagingPrefix = ".partial-";
+// These describe one model, and are wrong beside another.
+constexpr std::array kCompanions = {"saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb"};
+
+bool BelongsToModel(const fs::directory_entry& entry) {
+  const std::string name = entry.path().filename();
+  return name == kSavedModelFile || name == "variables" || name == kAssetsFolder || name.starts_with(kStagingPrefix) ||
+         std::ranges::count(kCompanions, name) > 0;
+}
+
+}  // namespace
+
+StagedModel::StagedModel(std::string_view destination) {
+  Require(!destination.empty(), "a SavedModel needs a folder to be saved in");
+  MakeFolders(destination);
+  if (!IsFolder(destination))
+    Fail(StatusCode::kFailedPrecondition, "'{}' is a file, but a SavedModel is a folder", destination);
+  destination_ = fs::canonical(AbsolutePath(destination));
+  staging_ = JoinPath(destination_, Format("{}XXXXXX", kStagingPrefix));
+  if (mkdtemp(staging_.data()) == nullptr)
+    throw StatusError(IoStatus(errno, Format("cannot write in '{}'", destination)));
+}
+
+StagedModel::~StagedModel() {
+  std::error_code ignored;
+  fs::remove_all(staging_, ignored);
+}
+
+void StagedModel::Commit() {
+  if (!TrySwap()) MoveFiles();
+}
+
+bool StagedModel::TrySwap() {
+  std::error_code error;
+  if (!HasSavedModelFile(destination_) || fs::equivalent(destination_, ".", error) ||
+      !std::all_of(fs::directory_iterator(destination_), {}, BelongsToModel)) {
+    return false;
+  }
+  fs::permissions(staging_, fs::status(destination_).permissions(), error);
+  std::string beside = JoinPath(FolderOf(destination_), BaseNameOf(staging_));
+  if (renameat2(AT_FDCWD, staging_.c_str(), AT_FDCWD, beside.c_str(), RENAME_NOREPLACE) != 0) return false;
+  staging_.swap(beside);
+  if (renameat2(AT_FDCWD, staging_.c_str(), AT_FDCWD, destination_.c_str(), RENAME_EXCHANGE) != 0) return false;
+  SyncFolder(FolderOf(destination_));
+  return true;
+}
+
+void StagedModel::MoveFiles() const {
+  std::error_code no_assets;
+  std::vector<fs::path> assets;
+  for (const auto& entry : fs::recursive_directory_iterator(JoinPath(staging_, kAssetsFolder), no_assets)) {
+    if (entry.is_regular_file()) assets.push_back(entry.path());
+  }
+  for (const fs::path& asset : assets) {
+    const std::string to = destination_ / asset.lexically_relative(staging_);
+    MakeFolders(FolderOf(to));
+    RenameFile(asset.string(), to);
+  }
+  if (const std::string prefix = VariablesPrefix(staging_); PathExists(CheckpointIndexPath(prefix))) {
+    MergeCheckpoints({prefix}, VariablesPrefix(destination_));
+  }
+  RenameFile(JoinPath(staging_, kSavedModelFile), JoinPath(destination_, kSavedModelFile));
+  for (const char* name : kCompanions) TryRemove(JoinPath(destination_, name));
+}
+
+}  // namespace runnel
