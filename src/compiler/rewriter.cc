@@ -23,6 +23,14 @@ Value* Rewriter::Add(Op* at, std::string_view op, Span<Value* const> inputs, con
   return added->output();
 }
 
+Value* Rewriter::Reshaped(Op* at, Value* x, const Shape& shape) {
+  if (x->shape == shape) return x;
+  if (!x->is_constant()) return Add(at, "Reshape", {x, Sizes(shape)}, {{"T", x->type}});
+  Value* reshaped = Constant(x->constant->Reshaped(TensorShape::From(shape)));
+  reshaped->holder = x->holder;
+  return reshaped;
+}
+
 Op* Rewriter::Replace(Op* root, std::string_view op, Span<Value* const> inputs, const Attrs& attrs,
                       Span<Op* const> absorbed) {
   Op* added = AddOp(root, op, inputs, attrs, root->output_types);
@@ -86,6 +94,23 @@ std::optional<float> UniformFloat(const Value* value) {
 std::optional<Dims> ConstantInts(const Value* value) {
   return value->is_constant() && DataTypeIsInteger(value->type) ? std::optional(IntsOf(*value->constant))
                                                                 : std::nullopt;
+}
+
+std::optional<Dims> PermutationOf(const Op* transpose) {
+  std::optional<Dims> order = ConstantInts(transpose->inputs[1]);
+  const int rank = transpose->output()->shape.rank();
+  if (!order || std::ssize(*order) != rank || transpose->inputs[0]->shape.rank() != rank) return std::nullopt;
+  for (int64_t& axis : *order) axis = NormalizeAxis(axis, rank);
+  return order;
+}
+
+bool AliasesVariable(const Value* value) {
+  // Longer chains of views are rare, and taken as aliases so that this stays cheap.
+  constexpr int kLongestChain = 8;
+  for (int steps = 0; value->producer != nullptr && value->producer->has(kView); value = value->producer->inputs[0]) {
+    if (++steps == kLongestChain) return true;
+  }
+  return value->made_by("_ReadReference") != nullptr;
 }
 
 Value* OtherInput(const Op* op, const Value* one) { return op->inputs[op->inputs[0] == one ? 1 : 0]; }

@@ -26,6 +26,8 @@ class Rewriter {
 
   Value* Constant(Tensor tensor) { return program_.Constant(std::move(tensor)); }
   Value* Ints(Span<const int64_t> values) { return Constant(IntVector(values, DT_INT32)); }
+  // The dimensions of a static shape.
+  Value* Sizes(const Shape& shape) { return Constant(IntVector(shape.dim_sizes(), DT_INT64)); }
 
   // Adds an op just before `at`, under its guard.
   Op* AddOp(Op* at, std::string_view op, Span<Value* const> inputs, const Attrs& attrs,
@@ -33,6 +35,8 @@ class Rewriter {
   // The same for an op with one output, of the type of its first input. If all the inputs are constants so is the
   // result, and every plan of the session gets the same tensor: derive weights this way.
   Value* Add(Op* at, std::string_view op, Span<Value* const> inputs, const Attrs& attrs = {});
+  // `x` in a static shape, or in the one that it has. Adds a Reshape before `at` only where one is needed.
+  Value* Reshaped(Op* at, Value* x, const Shape& shape);
 
   // Puts a new op in the place of `root`, which is erased and whose outputs it takes over. `absorbed` are the other
   // ops whose work it does: they lend their names, and are erased if nothing else uses them.
@@ -57,6 +61,11 @@ Op* FusableProducer(const Value* value, std::string_view op);
 std::optional<float> UniformFloat(const Value* value);
 // The elements of an integer constant.
 std::optional<Dims> ConstantInts(const Value* value);
+// The order of a Transpose whose rule has accepted it, without negative axes.
+std::optional<Dims> PermutationOf(const Op* transpose);
+// Whether the value is the very memory of a reference variable, which a later op may overwrite. A copy of it is then
+// not the same as it.
+bool AliasesVariable(const Value* value);
 // Of the two inputs of a binary op, the one that is not `one`.
 Value* OtherInput(const Op* op, const Value* one);
 // Add, AddV2, or BiasAdd over the last axis.
