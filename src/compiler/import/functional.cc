@@ -12,12 +12,18 @@ bool IsKind(const SourceNode& node, std::string_view kind) {
   return node.is(kind) || (node.op.starts_with("Stateless") && node.op.substr(9) == kind);
 }
 
-Body& BodyOf(Importer& importer, const FunctionAttr& function) {
-  std::string key = Format("{}:{}", function.name.size(), function.name);
+// TensorFlow turns such a node into Switch and Merge, and then prunes its functions like the rest of the graph.
+Effects EffectsOf(const SourceNode& node) {
+  return node.attrs.BoolOr("_lower_using_switch_merge", false) ? Effects::kDeclared : Effects::kAll;
+}
+
+Body& BodyOf(Importer& importer, const FunctionAttr& function, Effects effects) {
+  std::string key = Format("{} {}:{}", static_cast<int>(effects), function.name.size(), function.name);
   if (function.attrs != nullptr) function.attrs->AppendKey(key);
   auto found = importer.functions.find(key);
   if (found == importer.functions.end()) {
-    found = importer.functions.try_emplace(key, SourceOfFunction(importer.graph, function, importer.constants)).first;
+    found = importer.functions.try_emplace(key, SourceOfFunction(importer.graph, function, importer.constants, effects))
+                .first;
     importer.allowance += 16 * std::ssize(found->second.source.nodes);
   }
   return found->second;
@@ -41,8 +47,8 @@ std::vector<Value*> AddBranches(Importer& importer, const SourceNode& node, cons
   const std::vector<Value*> arguments(inputs.begin() + 1, inputs.end());
   std::vector<std::vector<Flow>> options(node.output_types.size());
   for (size_t way = 0; way < ways.size(); ++way) {
-    const std::vector<Value*> results =
-        importer.AddCall(branches[way], Format("{}/branch{}", name, way), arguments, &node.output_types, ways[way]);
+    const std::vector<Value*> results = importer.AddCall(branches[way], Format("{}/branch{}", name, way), arguments,
+                                                         &node.output_types, ways[way], EffectsOf(node));
     for (size_t i = 0; i < results.size(); ++i) options[i].push_back({results[i], ways[way]});
   }
   std::vector<Value*> merged;
@@ -61,8 +67,8 @@ std::vector<Value*> AddWhile(Importer& importer, const SourceNode& node, const s
   Require(test.size() == 1, "node '{}': the condition must have one result, but has {}", name, test.size());
   const std::vector<Condition> ways =
       importer.conditions.Branch(Condition::kAlways, test[0], BranchMode::kTruthy, 2, name);
-  std::vector<Value*> ends =
-      importer.AddCall(node.attrs.Function("body"), name + "/body", body.arguments, &node.output_types, ways[1]);
+  std::vector<Value*> ends = importer.AddCall(node.attrs.Function("body"), name + "/body", body.arguments,
+                                              &node.output_types, ways[1], EffectsOf(node));
   ends.insert(ends.begin(), {importer.conditions.Guard(ways[1]), importer.conditions.Guard(ways[0])});
   ends.insert(ends.end(), body.arguments.begin(), body.arguments.end());
   importer.AddControl(Op::Kind::kRepeat, name, ends, {}, Condition::kAlways);
@@ -93,8 +99,8 @@ std::vector<Value*> Importer::AddFunctional(const SourceNode& node, const std::s
 
 std::vector<Value*> Importer::AddCall(const FunctionAttr& function, const std::string& name,
                                       Span<Value* const> arguments, const std::vector<DataType>* result_types,
-                                      Condition when) {
-  Body& body = BodyOf(*this, function);
+                                      Condition when, Effects effects) {
+  Body& body = BodyOf(*this, function, effects);
   std::vector<DataType> argument_types;
   for (const Value* argument : arguments) argument_types.push_back(argument->type);
   RequireTypes(argument_types, body.source.argument_types, "argument", name, function);

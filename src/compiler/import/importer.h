@@ -45,7 +45,8 @@ struct Importer {
                                     Condition when);
   // `result_types` is null where any will do.
   std::vector<Value*> AddCall(const FunctionAttr& function, const std::string& name, Span<Value* const> arguments,
-                              const std::vector<DataType>* result_types, Condition when);
+                              const std::vector<DataType>* result_types, Condition when,
+                              Effects effects = Effects::kAll);
 
   const Graph& graph;
   DerivedCache& constants;

@@ -118,7 +118,7 @@ class FunctionReader {
     }
   }
 
-  Source Read() {
+  Source Read(Effects effects) {
     for (const OpDef::ArgDef& arg : function_->signature().input_arg()) {
       const int begin = static_cast<int>(source_.argument_types.size());
       ArgTypes(arg, bindings_, source_.argument_types);
@@ -136,6 +136,7 @@ class FunctionReader {
               arg.name());
     }
     FindTargets();
+    if (effects == Effects::kAll) FindStatefulOps();
     for (size_t i = 0; i < found_.size(); ++i) Connect(i);
     return std::move(source_);
   }
@@ -150,12 +151,14 @@ class FunctionReader {
     const OpDef* op_def;
   };
 
-  // Stateful ops run whether or not anything needs them.
   void FindTargets() {
     std::vector<std::string_view> named;
     for (const auto& [output, node] : function_->control_ret()) named.push_back(node);
     std::sort(named.begin(), named.end());
     for (const std::string_view node : named) source_.targets.push_back(Find(node));
+  }
+
+  void FindStatefulOps() {
     for (const NodeDef& def : function_->node_def()) {
       const OpDef* op_def = graph_.flib_def().FindOpDef(def.op());
       if (op_def != nullptr && op_def->is_stateful()) Find(def.name());
@@ -254,9 +257,9 @@ Source SourceOfGraph(const Graph& graph, Span<const GraphOutput> feeds, Span<con
   return GraphReader(graph, feeds, constants).Read(fetches, targets);
 }
 
-Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants) {
+Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants, Effects effects) {
   try {
-    return FunctionReader(graph, function, constants).Read();
+    return FunctionReader(graph, function, constants).Read(effects);
   } catch (...) {
     RethrowWithContext(Format("function '{}'", function.name));
   }

@@ -57,7 +57,11 @@ struct GraphOutput {
 // What `fetches` and `targets` need, given `feeds`. All of them are valid parts of the graph.
 Source SourceOfGraph(const Graph& graph, Span<const GraphOutput> feeds, Span<const GraphOutput> fetches,
                      Span<const Node* const> targets, DerivedCache& constants);
+
+// Which stateful ops of a function run although nothing needs them: all, or only its control outputs.
+enum class Effects : uint8_t { kAll, kDeclared };
 // What the function's results and effects need.
-Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants);
+Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants,
+                        Effects effects = Effects::kAll);
 
 }  // namespace runnel::ir
