@@ -1,12 +1,16 @@
 // Prints the speed of the matrix and convolution kernels beside the processor's measured peak.
 //
-//   kernels_bench [THREADS [WORD]]     WORD selects the lines that contain it; RUNNEL_ISA chooses the instruction set.
+//   kernels_bench [THREADS [PATTERN]]     PATTERN, as in the shell, selects lines; RUNNEL_ISA chooses the instruction
+//   set.
 //
 // Each figure is the best of many runs on warm caches. Operations are those of the direct method, so Winograd's can
 // pass the peak.
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -25,9 +29,9 @@ namespace {
 
 double BestSeconds(FunctionRef<void()> body) {
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(40);
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(6);
   Clock::duration best = Clock::duration::max();
-  for (int runs = 0; runs < 4 || Clock::now() < end; ++runs) {
+  for (int runs = 0; runs < 2 || Clock::now() < end; ++runs) {
     const Clock::time_point start = Clock::now();
     body();
     best = std::min(best, Clock::now() - start);
@@ -38,7 +42,8 @@ double BestSeconds(FunctionRef<void()> body) {
 class Floats {
  public:
   explicit Floats(int64_t count) : tensor_(DT_FLOAT, {count}) {
-    for (int64_t i = 0; i < count; ++i) data()[i] = static_cast<float>(i * 37 % 101 - 50) / 64;
+    float* values = data();
+    for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>((i * 37 & 127) - 64) / 128;
   }
   float* data() const { return tensor_.base<float>(); }
 
@@ -63,14 +68,28 @@ struct Layer {
 
 class Bench {
  public:
-  Bench(int threads, std::string word) : pool_(threads), word_(std::move(word)) {
+  Bench(int threads, const char* pattern) : pool_(threads), pattern_(pattern) {}
+
+  void Peak() {
     const double each = SaturateMultipliers();
-    peak_ = each * threads / BestSeconds([&] { pool_.Run(threads, [](int64_t, int) { SaturateMultipliers(); }); });
-    std::puts(Format("{}, {} threads, peak {:.0f} GFLOP/s", IsaName(ActiveIsa()), threads, peak_ / 1e9).c_str());
+    Time("peak", each * pool_.threads(),
+         [&] { pool_.Run(pool_.threads(), [](int64_t, int) { SaturateMultipliers(); }); });
+  }
+
+  void Print() const {
+    std::puts(Format("{}, {} threads", IsaName(ActiveIsa()), pool_.threads()).c_str());
+    const double peak = results_[0].operations / results_[0].seconds;
+    for (const auto& [name, operations, seconds] : results_) {
+      std::puts(Format("{:52}{:10.2f} us{:8.1f} GFLOP/s{:6.0f}%", name, seconds * 1e6, operations / seconds / 1e9,
+                       100 * operations / seconds / peak)
+                    .c_str());
+    }
   }
 
   // `form` says which operands are transposed, as "nn", "tn" or "nt", or that b is "packed".
   void Matrices(const std::string& form, int64_t rows, int64_t depth, int64_t columns) {
+    const std::string name = Format("gemm {} {}x{}x{}", form, rows, depth, columns);
+    if (!Selected(name)) return;
     const Floats a(rows * depth);
     const Floats b(PackedSize(depth, columns));
     const Floats c(rows * columns);
@@ -78,8 +97,7 @@ class Bench {
     if (form == "tn") product.a = {a.data(), {1}, rows};
     if (form == "nt") product.b = {b.data(), 1, depth};
     if (form == "packed") product.b = RightMatrix::Packed(b.data());
-    Report(Format("gemm {} {}x{}x{}", form, rows, depth, columns), 2.0 * static_cast<double>(rows * depth * columns),
-           [&] { Multiply(product, pool_); });
+    Report(name, 2.0 * static_cast<double>(rows * depth * columns), [&] { Multiply(product, pool_); });
   }
 
   void Convolution(const char* method, const Layer& layer, const Convolver& convolver, bool transposed = false) {
@@ -99,6 +117,8 @@ class Bench {
     const Layer layers[] = {{depthwise.side, inputs, depthwise.inputs, 1},
                             depthwise,
                             {DivideUp(depthwise.side, depthwise.stride), depthwise.outputs, outputs, 1}};
+    const std::string name = depthwise.Name(activation == Activation::kNone ? "relu6 block" : "swish block");
+    if (!Selected(name + " apart") && !Selected(name + " whole")) return;
     const Bottleneck block({depthwise.Shape(), inputs, outputs}, pool_.threads());
     const int64_t size = depthwise.side * depthwise.side * depthwise.inputs;
     const Floats images[] = {Floats(size), Floats(size), Floats(size), Floats(size)};
@@ -114,7 +134,7 @@ class Bench {
       weights.emplace_back(parts.back()->WeightFloats());
       operations += layer.Operations();
     }
-    Report(depthwise.Name("block apart"), operations, [&] {
+    Report(name + " apart", operations, [&] {
       for (int i = 0; i < 3; ++i) {
         parts[i]->Run({{{images[i].data(), layers[i].inputs}},
                        weights[i].data(),
@@ -124,7 +144,7 @@ class Bench {
                       pool_);
       }
     });
-    Report(depthwise.Name("block whole"), operations, [&] {
+    Report(name + " whole", operations, [&] {
       block.Run({images[0].data(),
                  {weights[0].data(), wide},
                  {weights[1].data(), wide},
@@ -139,6 +159,7 @@ class Bench {
   void Gradients(const Layer& layer) {
     const ConvShape shape = layer.Shape();
     Convolution("input gradient", layer, *ChooseTransposedConvolver(shape, false), true);
+    if (!Selected(layer.Name("filter gradient"))) return;
     const Floats input(layer.batch * shape.input_pixels() * layer.inputs);
     const Floats output(layer.batch * shape.output_pixels() * layer.outputs);
     const Floats filter(layer.FilterFloats());
@@ -152,22 +173,31 @@ class Bench {
   }
 
  private:
-  bool Selected(const std::string& name) const { return name.find(word_) != std::string::npos; }
+  struct Result {
+    std::string name;
+    double operations;
+    double seconds;
+  };
 
-  void Report(const std::string& name, double operations, FunctionRef<void()> body) const {
-    if (!Selected(name)) return;
-    const double seconds = BestSeconds(body);
-    std::puts(Format("{:52}{:10.2f} us{:8.1f} GFLOP/s{:6.0f}%", name, seconds * 1e6, operations / seconds / 1e9,
-                     100 * operations / seconds / peak_)
-                  .c_str());
+  bool Selected(const std::string& name) const { return fnmatch(pattern_, name.c_str(), FNM_EXTMATCH) == 0; }
+
+  void Time(const std::string& name, double operations, FunctionRef<void()> body) {
+    auto result = std::ranges::find(results_, name, &Result::name);
+    if (result == results_.end()) result = results_.insert(result, {name, operations, INFINITY});
+    result->seconds = std::min(result->seconds, BestSeconds(body));
+  }
+
+  void Report(const std::string& name, double operations, FunctionRef<void()> body) {
+    if (Selected(name)) Time(name, operations, body);
   }
 
   ThreadPool pool_;
-  const std::string word_;
-  double peak_;
+  const char* const pattern_;
+  std::vector<Result> results_;
 };
 
 void RunAll(Bench& bench) {
+  bench.Peak();
   constexpr int64_t kProducts[][3] = {{1, 128, 128},    {1, 2048, 1000},   {32, 432, 256},  {128, 384, 1536},
                                       {128, 1536, 384}, {3136, 64, 256},   {3136, 256, 64}, {196, 1024, 256},
                                       {49, 512, 2048},  {1024, 1024, 1024}};
@@ -227,6 +257,8 @@ int main(int argc, char** argv) {
   const runnel::ScopedFlushDenormals flush;
   const int threads =
       argc > 1 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : runnel::ThreadPool::DefaultThreads();
-  runnel::simd::Bench bench(threads, argc > 2 ? argv[2] : "");
-  runnel::simd::RunAll(bench);
+  runnel::simd::Bench bench(threads, argc > 2 ? argv[2] : "*");
+  // Rounds that lie far apart are less likely to be all disturbed.
+  for (int round = 0; round < 8; ++round) runnel::simd::RunAll(bench);
+  bench.Print();
 }

@@ -19,6 +19,8 @@ HWY_BEFORE_NAMESPACE();
 namespace runnel::simd::HWY_NAMESPACE {
 namespace {
 
+bool Clamps(const Epilogue& epilogue) { return epilogue.min != Epilogue().min || epilogue.max != Epilogue().max; }
+
 template <Activation kActivation>
 HWY_INLINE Floats Activate(Floats x, [[maybe_unused]] Floats alpha, [[maybe_unused]] Floats beta) {
   using enum Activation;
@@ -45,7 +47,7 @@ void FinishWith(const float* from, int64_t from_stride, float* to, Rows to_rows,
   const float* residual = epilogue.residual;
   const bool before = residual != nullptr && !epilogue.residual_after;
   const bool after = residual != nullptr && epilogue.residual_after;
-  const bool clamps = epilogue.min != Epilogue().min || epilogue.max != Epilogue().max;
+  const bool clamps = Clamps(epilogue);
   for (int64_t row = 0; row < rows; ++row, from += from_stride) {
     const int64_t offset = to_rows[row];
     ForEachVector(columns, [&](int64_t i, auto lanes) RUNNEL_INLINE {
@@ -59,9 +61,47 @@ void FinishWith(const float* from, int64_t from_stride, float* to, Rows to_rows,
   }
 }
 
+// Swish follows nearly every convolution of some networks, and there costs as much as they do. This form is to within
+// 3e-7 |x|, and takes several rows through each step together, since one chain would leave the ports waiting.
+template <int kRows>
+void SwishRows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t columns) {
+  constexpr float kMinusLog2E = -1.44269504F;
+  // A minimax fit of 2^f on [-0.5, 0.5], highest power first.
+  constexpr float kPowers[] = {0.00132647352F, 0.00967151753F, 0.0555073377F, 0.24022242F, 0.693146978F, 1};
+  ForEachVector(columns, [&](int64_t i, auto lanes) RUNNEL_INLINE {
+    Floats biased[kRows];
+    Floats fraction[kRows];
+    Floats power[kRows];
+    RUNNEL_UNROLL(r, kRows) fraction[r] = Clip(lanes.Load(from + r * from_stride + i), -89, 88);
+    RUNNEL_UNROLL(r, kRows) biased[r] = hn::MulAdd(fraction[r], Splat(kMinusLog2E), Splat(detail::kRoundAndBias));
+    RUNNEL_UNROLL(r, kRows) {
+      fraction[r] = hn::MulAdd(fraction[r], Splat(kMinusLog2E), Splat(detail::kRoundAndBias) - biased[r]);
+      power[r] = Splat(kPowers[0]);
+    }
+    RUNNEL_UNROLL(term, 5) RUNNEL_UNROLL(r, kRows) {
+      power[r] = hn::MulAdd(power[r], fraction[r], Splat(kPowers[term + 1]));
+      KeepInRegister(power[r]);
+    }
+    RUNNEL_UNROLL(r, kRows) power[r] = hn::MulAdd(power[r], detail::PowerOfTwo(biased[r]), Splat(1));
+    RUNNEL_UNROLL(r, kRows) lanes.Store(lanes.Load(from + r * from_stride + i) / power[r], to + r * to_stride + i);
+  });
+}
+
+void SwishOnly(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
+  static constexpr decltype(&SwishRows<1>) kByRows[] = {SwishRows<1>, SwishRows<2>, SwishRows<3>, SwishRows<4>};
+  for (int64_t row = 0; row < rows; row += 4) {
+    kByRows[std::min<int64_t>(rows - row, 4) - 1](from + row * from_stride, from_stride, to + row * to_stride,
+                                                  to_stride, columns);
+  }
+}
+
 void Finish(const float* from, int64_t from_stride, float* to, Rows to_rows, int64_t rows, int64_t columns,
             const Epilogue& epilogue) {
   using enum Activation;
+  if (epilogue.activation == kSwish && epilogue.residual == nullptr && !Clamps(epilogue) &&
+      to_rows.offsets == nullptr) {
+    return SwishOnly(from, from_stride, to, to_rows.stride, rows, columns);
+  }
   static constexpr decltype(&FinishWith<kNone>) kByActivation[] = {
       FinishWith<kNone>,    FinishWith<kClamp>,    FinishWith<kLeakyRelu>, FinishWith<kPrelu>,
       FinishWith<kSigmoid>, FinishWith<kTanh>,     FinishWith<kSwish>,     FinishWith<kHardSwish>,

@@ -135,7 +135,7 @@ Kernel PrepareConv(KernelContext& k) {
   const ConvNode node(k);
   const int result = static_cast<int>(node.result);
   const auto shape_of = [&](int i) -> const Shape& { return i == result ? k.output_shape(0) : k.input(i).shape(); };
-  if (node.result == kOutput && !node.depthwise && node.spatial_rank == 2) {
+  if (node.result == kOutput && !node.depthwise) {
     Require(shape_of(1).num_elements() > 0, "the filter must not be empty, but has the shape {}", shape_of(1));
   }
   for (int i = 0; i < 3; ++i) {
