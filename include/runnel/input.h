@@ -17,9 +17,9 @@ class RUNNEL_API Input {
   template <typename T>
   static constexpr bool kIsText = std::is_constructible_v<std::string_view, const T&>;
   template <typename T>
-  using IfElement =
-      std::enable_if_t<std::is_arithmetic_v<T> || kIsText<T> || std::is_same_v<T, half> ||
-                       std::is_same_v<T, bfloat16> || std::is_same_v<T, complex64> || std::is_same_v<T, complex128>>;
+  using Stored = std::conditional_t<kIsText<T>, tstring, T>;
+  template <typename T>
+  using IfElement = decltype(DataTypeToEnum<Stored<T>>::value);
 
  public:
   // A tensor written as C++ values. After a mistake `tensor` is an empty vector of floats.
@@ -27,7 +27,7 @@ class RUNNEL_API Input {
     // How values of type T are stored.
     template <typename T>
     struct RealType {
-      using type = std::conditional_t<kIsText<T>, tstring, T>;
+      using type = Stored<T>;
     };
 
     Initializer(const Tensor& value) : tensor(value) {}
@@ -35,7 +35,7 @@ class RUNNEL_API Input {
     Initializer(const T& scalar) : Initializer(scalar, TensorShape()) {}
     template <typename T, typename = IfElement<T>>
     Initializer(const T& fill, const TensorShape& shape) {
-      using Element = typename RealType<T>::type;
+      using Element = Stored<T>;
       if (Allocate(kDataTypeOf<Element>, shape, shape.num_elements()))
         std::fill_n(tensor.base<Element>(), shape.num_elements(), Element(fill));
     }
@@ -44,7 +44,7 @@ class RUNNEL_API Input {
         : Initializer(values, TensorShape({static_cast<int64_t>(values.size())})) {}
     template <typename T, typename = IfElement<T>>
     Initializer(const std::initializer_list<T>& values, const TensorShape& shape) {
-      using Element = typename RealType<T>::type;
+      using Element = Stored<T>;
       if (Allocate(kDataTypeOf<Element>, shape, static_cast<int64_t>(values.size())))
         std::copy(values.begin(), values.end(), tensor.base<Element>());
     }

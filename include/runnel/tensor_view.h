@@ -5,8 +5,10 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
-#include <ostream>
+#include <sstream>
+#include <string>
 #include <type_traits>
+#include <vector>
 
 #include "runnel/tensor.h"
 
@@ -103,17 +105,26 @@ class TensorView {
     return *this;
   }
 
-  // A line for each index of the first dimension.
+  // In aligned columns, with a line for each row and an empty one between matrices.
   friend std::ostream& operator<<(std::ostream& out, const TensorView& view) {
-    Index row = view.size();
-    if constexpr (kRank > 1) row /= std::max<Index>(view.dims_[0], 1);
-    for (Index i = 0; i < view.size(); ++i) {
-      if (i > 0) out << (i % row == 0 ? '\n' : ' ');
+    std::vector<std::string> texts;
+    size_t width = 0;
+    for (const T& element : view) {
+      std::ostringstream text;
+      text.copyfmt(out);
       if constexpr (std::is_arithmetic_v<T>) {
-        out << +view.data_[i];
+        text << +element;
       } else {
-        out << view.data_[i];
+        text << element;
       }
+      width = std::max(width, texts.emplace_back(text.str()).size());
+    }
+    for (size_t i = 0; i < texts.size(); ++i) {
+      std::string gap;
+      size_t block = 1;
+      for (int axis = kRank - 1; axis > 0 && i % (block *= static_cast<size_t>(view.dimension(axis))) == 0; --axis)
+        gap += '\n';
+      out << (i == 0 ? "" : gap.empty() ? " " : gap) << std::string(width - texts[i].size(), ' ') << texts[i];
     }
     return out;
   }

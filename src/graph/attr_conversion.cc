@@ -154,10 +154,7 @@ void ValidateAttrs(const OpDef& op_def, const Attrs& attrs) {
     } else {
       AttrToProto(*attr, &value);
     }
-    // Some defaults, such as DT_INVALID, stand for "not given" and are outside what may be given.
-    const Status status = ValidateAttrValue(value, declared);
-    if (!status.ok() && !(declared.has_default_value() && AreAttrValuesEqual(value, declared.default_value())))
-      ThrowIfError(status);
+    ThrowIfError(ValidateAttrValue(value, declared));
   }
 }
 

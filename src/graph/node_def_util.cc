@@ -12,7 +12,7 @@ using ArgDefs = google::protobuf::RepeatedPtrField<OpDef::ArgDef>;
 const AttrValue& AttrOrDefault(const AttrSlice& attrs, const OpDef& op_def, const std::string& name) {
   if (const AttrValue* value = attrs.FindByString(name)) return *value;
   const OpDef::AttrDef* attr = FindAttr(name, op_def);
-  Require(attr != nullptr && attr->has_default_value(), "the attribute '{}' is missing", name);
+  if (attr == nullptr || !attr->has_default_value()) Fail(StatusCode::kNotFound, "the attribute '{}' is missing", name);
   return attr->default_value();
 }
 
@@ -125,9 +125,10 @@ Status ValidateNodeDef(const NodeDef& node, const OpDef& op_def) {
       }
     }
     for (const OpDef::AttrDef& attr : op_def.attr()) {
-      const AttrValue& value = AttrOrDefault(node, op_def, attr.name());
-      // A placeholder is checked once its function is instantiated, and a default needs no check.
-      if (!value.has_placeholder() && &value != &attr.default_value()) ThrowIfError(ValidateAttrValue(value, attr));
+      const AttrValue* value = AttrSlice(node).FindByString(attr.name());
+      Require(value != nullptr || attr.has_default_value(), "the attribute '{}' is missing", attr.name());
+      // A placeholder is checked once its function is instantiated.
+      if (value != nullptr && !value->has_placeholder()) ThrowIfError(ValidateAttrValue(*value, attr));
     }
     const int expected = CountTensors(node, op_def, op_def.input_arg());
     Require(data_inputs == expected, "it has {} inputs, but the op takes {}", data_inputs, expected);

@@ -33,7 +33,8 @@ WhileLoopNodes AddWhileLoop(Graph& graph, const WhileLoopSpec& spec) {
     variables.emplace_back(add(start("Switch").Input(value).Input(loop.condition)), 1);
 
   // A control edge from the Switch itself would be live in the iteration that ends the loop too.
-  const std::vector<OutputTensor> results = spec.body(variables, add(start("Identity").Input(variables[0])));
+  Node* pivot = add(NodeBuilder(spec.name_for("LoopPivot"), "Identity").Input(variables[0]));
+  const std::vector<OutputTensor> results = spec.body(variables, pivot);
   Require(results.size() == count, "the body of the loop '{}' gives {} values for {} variables", spec.frame_name,
           results.size(), count);
   std::vector<Node*> exits;

@@ -20,8 +20,21 @@ RUNNEL_SHARE_NAMESPACE(strings)
 namespace runnel::compat {
 namespace strings {
 
-using runnel::StrAppend;
-using runnel::StrCat;
+// As runnel::StrCat, but floats get as many digits as tell them apart.
+RUNNEL_API std::string Exact(float number);
+RUNNEL_API std::string Exact(double number);
+template <typename Piece>
+const Piece& Exact(const Piece& piece) {
+  return piece;
+}
+template <typename... Pieces>
+std::string StrCat(const Pieces&... pieces) {
+  return runnel::StrCat(Exact(pieces)...);
+}
+template <typename... Pieces>
+void StrAppend(std::string* text, const Pieces&... pieces) {
+  runnel::StrAppend(text, Exact(pieces)...);
+}
 
 RUNNEL_API std::string Printf(const char* format, ...) __attribute__((format(printf, 1, 2)));
 // The number may have spaces around it.

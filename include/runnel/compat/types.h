@@ -43,10 +43,7 @@ RUNNEL_ELEMENT_ALIAS(QuantizedInt<int32_t>, DT_QINT32);
 
 // TensorFlow's half is Eigen's. A program that has Eigen may use its types, and for any other these stand in.
 #if __has_include(<Eigen/Core>)
-namespace Eigen {
-struct half;
-struct bfloat16;
-}  // namespace Eigen
+#include <Eigen/Core>
 namespace runnel {
 RUNNEL_ELEMENT_ALIAS(Eigen::half, DT_HALF);
 RUNNEL_ELEMENT_ALIAS(Eigen::bfloat16, DT_BFLOAT16);

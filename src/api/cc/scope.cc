@@ -138,8 +138,13 @@ CompositeOpScopes Scope::GetCompositeOpScopes(const std::string& default_name) c
   }
   if (settings_->used_up != nullptr) return {NewSubScope(""), *this};
   const Scope child = NewSubScope(name);
-  return {child, child.With([](Settings& s) {
-            s.op_name = s.prefix.substr(0, s.prefix.size() - 1);
+  // In a sub-scope TensorFlow repeats its name, as in "outer_outer/name", and programs fetch by that.
+  std::string whole_name = settings_->prefix;
+  if (!whole_name.empty()) whole_name.back() = '_';
+  whole_name += child.settings_->prefix;
+  whole_name.pop_back();
+  return {child, child.With([&](Settings& s) {
+            s.op_name = whole_name;
             s.used_up = std::make_shared<bool>(false);
           })};
 }

@@ -1,0 +1,81 @@
+#include "runnel/saved_model_bundle.h"
+
+#include "api/cc/local_session.h"
+#include "base/error.h"
+#include "formats/proto_io.h"
+#include "runnel/proto/saved_model.pb.h"
+#include "runtime/saved_model_loader.h"
+
+namespace runnel {
+namespace {
+
+SavedMetaGraph Read(std::string_view folder, const std::unordered_set<std::string>& tags) {
+  return SavedMetaGraph::Read(folder, TagSet(tags.begin(), tags.end()));
+}
+
+MetaGraphDef Decode(const SavedMetaGraph& model) {
+  MetaGraphDef whole;
+  if (!ParseBinaryProto(model.serialized(), whole)) Fail(StatusCode::kDataLoss, "{} is damaged", model.source());
+  return whole;
+}
+
+std::unique_ptr<Session> Load(const SavedMetaGraph& model, std::string_view folder, const SessionOptions& options,
+                              const RunOptions& run_options) {
+  const auto graph = std::make_shared<Graph>();
+  auto session = std::make_unique<LocalSession>(options, graph);
+  LoadSavedModelInto(model, folder, *graph, session->configured(), &run_options);
+  return session;
+}
+
+}  // namespace
+
+SavedModelBundleInterface::~SavedModelBundleInterface() = default;
+
+Status LoadSavedModel(const SessionOptions& session_options, const RunOptions& run_options, const std::string& folder,
+                      const std::unordered_set<std::string>& tags, SavedModelBundle* bundle) {
+  return Catch([&] {
+    const SavedMetaGraph model = Read(folder, tags);
+    MetaGraphDef whole = Decode(model);
+    bundle->session = Load(model, folder, session_options, run_options);
+    bundle->meta_graph_def = std::move(whole);
+  });
+}
+
+Status LoadSavedModel(const SessionOptions& session_options, const RunOptions& run_options, const std::string& folder,
+                      const std::unordered_set<std::string>& tags, SavedModelBundleLite* bundle) {
+  return Catch([&] {
+    const SavedMetaGraph model = Read(folder, tags);
+    *bundle = SavedModelBundleLite(Load(model, folder, session_options, run_options), model.def().signature_def());
+  });
+}
+
+bool MaybeSavedModelDirectory(const std::string& folder) { return HasSavedModelFile(folder); }
+
+Status ReadMetaGraphDefFromSavedModel(std::string_view folder, const std::unordered_set<std::string>& tags,
+                                      MetaGraphDef* meta_graph) {
+  return Catch([&] { *meta_graph = Decode(Read(folder, tags)); });
+}
+
+Status LoadMetagraphIntoSession(const SessionOptions& options, const MetaGraphDef& meta_graph,
+                                std::unique_ptr<Session>* session) {
+  return Catch([&] {
+    auto made = std::make_unique<LocalSession>(options);
+    ThrowIfError(made->Create(meta_graph.graph_def()));
+    *session = std::move(made);
+  });
+}
+
+Status RestoreSession(const RunOptions& run_options, const MetaGraphDef& meta_graph, const std::string& folder,
+                      std::unique_ptr<Session>* session) {
+  return Catch([&] {
+    auto* local = dynamic_cast<LocalSession*>(session->get());
+    Require(local != nullptr, "RestoreSession needs a session from LoadMetagraphIntoSession or NewSession");
+    SavedModel file;
+    *file.add_meta_graphs() = meta_graph;
+    const auto& tags = meta_graph.meta_info_def().tags();
+    const SavedMetaGraph model(Serialize(file), folder, TagSet(tags.begin(), tags.end()));
+    *session = Load(model, folder, {.config = local->configured().config()}, run_options);
+  });
+}
+
+}  // namespace runnel
