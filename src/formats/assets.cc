@@ -15,7 +15,6 @@ namespace {
 
 namespace pb = google::protobuf;
 
-constexpr char kAssetsCollection[] = "saved_model_assets";
 constexpr int kAnyListField = 5;
 
 // The way from a SavedModel to its lists of Any. Text may spell those out under TensorFlow's name for the type.

@@ -11,6 +11,7 @@
 namespace runnel {
 
 inline constexpr std::string_view kAssetsFolder = "assets";
+inline constexpr char kAssetsCollection[] = "saved_model_assets";
 
 std::vector<AssetFileDef> AssetsOf(const MetaGraphDef& def);
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/huge_region.h"
 #include "base/tensor_util.h"
 #include "formats/checkpoint_internal.h"
 #include "formats/crc32c.h"
@@ -59,6 +60,36 @@ void ReadStrings(const InputFile& shard, const BundleEntryProto& entry, std::str
   for (size_t i = 0; i < lengths.size(); ++i) {
     tensor.base<tstring>()[i] = rest.substr(0, lengths[i]);
     rest.remove_prefix(lengths[i]);
+  }
+}
+
+// The elements of one tensor, in a region with those of others.
+class RegionBuffer final : public TensorBuffer {
+ public:
+  RegionBuffer(std::shared_ptr<HugeRegion> region, char* block, size_t bytes)
+      : region_(std::move(region)), block_(block), bytes_(bytes) {}
+  ~RegionBuffer() override { HugeRegion::Return(block_, bytes_); }
+  bool OwnsMemory() const override { return true; }
+
+ private:
+  std::shared_ptr<HugeRegion> region_;
+  char* block_;
+  size_t bytes_;
+};
+
+// Gives elements to the tensors at `chosen`, which have only a type and a shape. Touching new memory a small page at a
+// time would take longer than reading the file.
+void AllocateTogether(Span<const size_t> chosen, std::vector<Tensor>& tensors, ThreadPool& pool) {
+  size_t total = 0;
+  for (const size_t i : chosen) total += ByteSize(tensors[i]) + Tensor::kAlignment;
+  const auto region = total >= HugeRegion::kPageBytes ? std::make_shared<HugeRegion>(total) : nullptr;
+  if (region != nullptr) HugeRegion::Touch(region->Take(0), total, pool);
+  for (const size_t i : chosen) {
+    Tensor& tensor = tensors[i];
+    const size_t bytes = ByteSize(tensor);
+    char* block = region != nullptr ? region->Take(bytes) : nullptr;
+    tensor = block != nullptr ? Tensor(tensor.dtype(), tensor.shape(), block, new RegionBuffer(region, block, bytes))
+                              : Tensor(tensor.dtype(), tensor.shape());
   }
 }
 
@@ -146,22 +177,24 @@ class V2Reader final : public CheckpointReader {
     FindTwins(pieces, sources);
 
     std::vector<Tensor> tensors(pieces.size());
+    std::vector<size_t> numeric;
     std::vector<Chunk> chunks;
     int64_t total = 0;
     for (size_t i = 0; i < pieces.size(); ++i) {
-      if (sources[i].is_twin) continue;
-      tensors[i] = Tensor(pieces[i].dtype, pieces[i].shape);
-      for (const size_t twin : sources[i].twins) tensors[twin] = tensors[i];
       if (pieces[i].dtype == DT_STRING) {
+        tensors[i] = Tensor(DT_STRING, pieces[i].shape);
         ReadStrings(*sources[i].shard, *sources[i].entry, pieces[i].name, tensors[i]);
-        continue;
+      } else if (!sources[i].is_twin) {
+        tensors[numeric.emplace_back(i)] = Tensor(pieces[i].dtype, pieces[i].shape, nullptr, nullptr);
+        const int64_t size = sources[i].entry->size();
+        for (int64_t at = 0; at < size; at += kChunkBytes)
+          chunks.push_back({i, at, std::min(kChunkBytes, size - at), 0});
+        total += size;
       }
-      const int64_t size = sources[i].entry->size();
-      for (int64_t at = 0; at < size; at += kChunkBytes) chunks.push_back({i, at, std::min(kChunkBytes, size - at), 0});
-      total += size;
     }
 
     ThreadPool& readers = total < kParallelBytes ? ThreadPool::Serial() : pool;
+    AllocateTogether(numeric, tensors, readers);
     std::vector<std::string> spare(readers.threads());
     std::vector<std::atomic<bool>> differs(pieces.size());
     readers.Run(std::ssize(chunks), [&](int64_t task, int worker) {
@@ -185,7 +218,9 @@ class V2Reader final : public CheckpointReader {
       CheckCrc(crc, *source.entry, *source.shard, pieces[chunk.piece].name);
     }
     for (size_t i = 0; i < pieces.size(); ++i) {
-      if (differs[i]) tensors[i] = ReadPieces(pieces.subspan(i, 1), pool)[0];
+      for (const size_t twin : sources[i].twins) {
+        tensors[twin] = differs[twin] ? ReadPieces(pieces.subspan(twin, 1), pool)[0] : tensors[i];
+      }
     }
     return tensors;
   }

@@ -37,6 +37,20 @@ class FirstError final : public pb::io::ErrorCollector {
   std::string text;
 };
 
+// Looks for the type of a spelled-out Any beside the message that is parsed. The fields of an unknown one are skipped.
+class AnyFinder final : public pb::TextFormat::Finder {
+ public:
+  explicit AnyFinder(const pb::Message& root) : pool_(*root.GetDescriptor()->file()->pool()) {}
+  const pb::Descriptor* FindAnyType(const pb::Message& any, const std::string& /*prefix*/,
+                                    const std::string& name) const override {
+    const pb::Descriptor* found = pool_.FindMessageTypeByName(name);
+    return found != nullptr ? found : any.GetDescriptor();
+  }
+
+ private:
+  const pb::DescriptorPool& pool_;
+};
+
 std::string KindOf(const pb::MessageLite& message) {
   const std::string name(message.GetTypeName());
   return name.substr(name.rfind('.') + 1);
@@ -92,6 +106,8 @@ void ParseTextProto(std::string_view text, pb::Message& message, std::string_vie
   FirstError error;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
+  const AnyFinder finder(message);
+  parser.SetFinder(&finder);
   parser.AllowUnknownField(true);
   parser.AllowUnknownExtension(true);
   parser.SetRecursionLimit(kMaxProtoNesting);

@@ -19,7 +19,7 @@ std::string InitOpOf(const MetaGraphDef& def) {
     const auto output = signature->second.outputs().find(kInitOpSignature);
     if (output != signature->second.outputs().end()) return output->second.name();
   }
-  for (const char* key : {"saved_model_main_op", "legacy_init_op"}) {
+  for (const char* key : {kInitOpCollection, "legacy_init_op"}) {
     const auto collection = def.collection_def().find(key);
     if (collection == def.collection_def().end()) continue;
     const auto& names = collection->second.node_list().value();

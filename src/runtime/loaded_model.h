@@ -20,6 +20,8 @@ class ConfiguredSession;
 
 // The signature that names a model's init op, as its one output of the same key.
 inline constexpr char kInitOpSignature[] = "__saved_model_init_op";
+// Models without that signature name it here.
+inline constexpr char kInitOpCollection[] = "saved_model_main_op";
 
 // Finds the nodes of a graph that does not change meanwhile.
 class NodeFinder {

@@ -109,6 +109,18 @@ void CopyAssets(const ConfiguredSession& session, const LoadedModel& model, std:
   }
 }
 
+// Python's loader calls each signature of such a model, so the init op, which takes the assets, must not be one.
+MetaGraphDef DescriptionOf(const LoadedModel& model) {
+  MetaGraphDef def = model.def;
+  def.clear_saver_def();
+  def.mutable_signature_def()->erase(kInitOpSignature);
+  def.mutable_collection_def()->erase(kAssetsCollection);
+  *def.mutable_asset_file_def() = {model.assets.begin(), model.assets.end()};
+  if (model.init_op.empty()) return def;
+  ((*def.mutable_collection_def())[kInitOpCollection] = CollectionDef()).mutable_node_list()->add_value(model.init_op);
+  return def;
+}
+
 void Write(ConfiguredSession& session, std::string_view folder, Span<const BoundSignature> signatures) {
   session.RequireOpen();
   const LoadedModel* loaded = session.model();
@@ -116,8 +128,7 @@ void Write(ConfiguredSession& session, std::string_view folder, Span<const Bound
   model.set_saved_model_schema_version(1);
   MetaGraphDef& def = *model.add_meta_graphs();
   if (loaded != nullptr) {
-    def = loaded->def;
-    def.clear_saver_def();
+    def = DescriptionOf(*loaded);
   } else {
     def.mutable_meta_info_def()->add_tags("serve");
   }

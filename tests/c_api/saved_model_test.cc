@@ -67,6 +67,7 @@ TEST_F(SavedModelTest, BindsCapturedVariablesAndNeedsNoFilesAfterwards) {
 TEST_F(SavedModelTest, RunsARestoreOpThatDoesMoreThanCopy) {
   std::string changed = text;
   changed.replace(changed.find("Identity"), 8, "Neg");
+  changed.replace(changed.find("value:output"), 12, "value:y");
   WriteWholeFile(model / "saved_model.pbtxt", changed);
   Load(model.path());
   ASSERT_TRUE(Gave(TF_OK));
