@@ -1,3 +1,6 @@
 add_executable(kernels_bench EXCLUDE_FROM_ALL kernels_bench.cc fma_peak.cc)
 target_include_directories(kernels_bench PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(kernels_bench PRIVATE runnel_base runnel_simd)
+
+add_executable(eager_bench EXCLUDE_FROM_ALL eager_bench.c)
+target_link_libraries(eager_bench PRIVATE runnel)

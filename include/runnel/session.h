@@ -2,6 +2,7 @@
 #define RUNNEL_SESSION_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,6 +19,7 @@ struct SessionOptions {
   Env* env = Env::Default();
   std::string target;  // Only the empty one, this process, is supported.
   ConfigProto config;
+  std::optional<std::string> file_root;  // See ConfineFiles in runnel/extensions.h.
 };
 
 // Runs parts of a graph and owns its variables. Tensors go by "node" or "node:1". Safe from many threads. What a

@@ -30,9 +30,9 @@ void RequireState(bool holds, const char* message) {
 
 }  // namespace
 
-LocalSession::LocalSession(const SessionOptions& options, std::shared_ptr<Graph> graph)
+LocalSession::LocalSession(const SessionOptions& options, std::shared_ptr<Graph> graph, std::string_view model_folder)
     : graph_(graph != nullptr ? graph : std::make_shared<Graph>()),
-      session_(graph_, &graph_mutex_, options.config),
+      session_(graph_, &graph_mutex_, options.config, ResolveFileRoot(options.file_root, model_folder)),
       created_(graph != nullptr) {
   CheckSessionTarget(options.target);
 }
@@ -127,15 +127,19 @@ LocalSession::Call LocalSession::Resolve(const FeedList& feeds, const NameList& 
   return call;
 }
 
+LocalSession::Call LocalSession::Find(const Names& feeds, const Names& fetches, const Names& targets) {
+  return Resolve(feeds, fetches, targets);
+}
+
 void LocalSession::Run(const Call& call, Span<const Tensor* const> feeds, const RunOptions& options,
-                       std::vector<Tensor>* outputs, RunMetadata* metadata) {
+                       std::vector<Tensor>* outputs, RunMetadata* metadata, const std::atomic<bool>* cancelled) {
   if (std::shared_lock lock(mutex_); connected_ids_ != graph_->num_node_ids()) {
     lock.unlock();
     const std::lock_guard alone(mutex_);
     ConnectNamedInputs();
   }
   Fetch(call.fetches.size(), outputs,
-        [&](Span<Tensor* const> results) { session_.Run(call.spec(), feeds, results, &options, metadata); });
+        [&](Span<Tensor* const> results) { session_.Run(call.spec(), feeds, results, &options, metadata, cancelled); });
 }
 
 Status LocalSession::Run(const Feeds& feeds, const Names& fetches, const Names& targets, std::vector<Tensor>* outputs) {

@@ -15,7 +15,8 @@ namespace runnel {
 class LocalSession final : public Session {
  public:
   // Runs `graph` as it is and as it grows, or with none one that Create fills. Throws StatusError.
-  explicit LocalSession(const SessionOptions& options, std::shared_ptr<Graph> graph = nullptr);
+  explicit LocalSession(const SessionOptions& options, std::shared_ptr<Graph> graph = nullptr,
+                        std::string_view model_folder = "");
 
   Status Create(const GraphDef& graph) override { return Create(GraphDef(graph)); }
   Status Create(GraphDef&& graph) override;
@@ -42,9 +43,10 @@ class LocalSession final : public Session {
     std::vector<Endpoint> fetches;
     std::vector<const Node*> targets;
   };
-  // Throws StatusError.
+  // These throw StatusError.
+  Call Find(const Names& feeds, const Names& fetches, const Names& targets);
   void Run(const Call& call, Span<const Tensor* const> feeds, const RunOptions& options, std::vector<Tensor>* outputs,
-           RunMetadata* metadata);
+           RunMetadata* metadata, const std::atomic<bool>* cancelled = nullptr);
 
   ConfiguredSession& configured() { return session_; }
 

@@ -3,6 +3,7 @@
 #include "api/cc/local_session.h"
 #include "base/error.h"
 #include "formats/proto_io.h"
+#include "runnel/extensions.h"
 #include "runnel/proto/saved_model.pb.h"
 #include "runtime/saved_model_loader.h"
 
@@ -20,10 +21,10 @@ MetaGraphDef Decode(const SavedMetaGraph& model) {
 }
 
 std::unique_ptr<Session> Load(const SavedMetaGraph& model, std::string_view folder, const SessionOptions& options,
-                              const RunOptions& run_options) {
+                              const RunOptions& run_options, std::shared_ptr<MemoryFolder> memory = nullptr) {
   const auto graph = std::make_shared<Graph>();
-  auto session = std::make_unique<LocalSession>(options, graph);
-  LoadSavedModelInto(model, folder, *graph, session->configured(), &run_options);
+  auto session = std::make_unique<LocalSession>(options, graph, folder.empty() ? "." : folder);
+  LoadSavedModelInto(model, folder, *graph, session->configured(), &run_options, std::move(memory));
   return session;
 }
 
@@ -46,6 +47,19 @@ Status LoadSavedModel(const SessionOptions& session_options, const RunOptions& r
   return Catch([&] {
     const SavedMetaGraph model = Read(folder, tags);
     *bundle = SavedModelBundleLite(Load(model, folder, session_options, run_options), model.def().signature_def());
+  });
+}
+
+Status LoadSavedModelFromMemory(const SessionOptions& session_options, const RunOptions& run_options,
+                                const ModelFiles& files, const std::unordered_set<std::string>& tags,
+                                SavedModelBundleLite* bundle) {
+  return Catch([&] {
+    MemoryFolder::Files contents;
+    for (const auto& [path, bytes] : files) contents[path].bytes = bytes;
+    const auto memory = std::make_shared<MemoryFolder>(contents);
+    const SavedMetaGraph model = Read(memory->path(), tags);
+    *bundle = SavedModelBundleLite(Load(model, memory->path(), session_options, run_options, memory),
+                                   model.def().signature_def());
   });
 }
 
@@ -74,7 +88,9 @@ Status RestoreSession(const RunOptions& run_options, const MetaGraphDef& meta_gr
     *file.add_meta_graphs() = meta_graph;
     const auto& tags = meta_graph.meta_info_def().tags();
     const SavedMetaGraph model(Serialize(file), folder, TagSet(tags.begin(), tags.end()));
-    *session = Load(model, folder, {.config = local->configured().config()}, run_options);
+    *session =
+        Load(model, folder, {.config = local->configured().config(), .file_root = local->configured().file_root()},
+             run_options);
   });
 }
 
