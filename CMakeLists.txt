@@ -7,6 +7,7 @@ set(RUNNEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 
 include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/PrecompiledHeaders.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Protos.cmake)
 
@@ -19,6 +20,12 @@ runnel_layer(gradients USES base graph ops LINKS runnel_proto)
 runnel_layer(compiler USES base simd graph ops gradients LINKS runnel_proto)
 runnel_layer(runtime USES base simd graph formats ops compiler LINKS runnel_proto)
 runnel_layer(api USES base graph formats ops gradients runtime LINKS runnel_proto)
+
+runnel_precompile(runnel_ops <ops/op.h>)
+runnel_precompile(runnel_compiler <compiler/pass.h>)
+foreach(layer graph formats gradients runtime api)
+  runnel_precompile(runnel_${layer} <runnel/graph.h> <base/error.h> <base/attrs.h>)
+endforeach()
 
 # A layer that generates code says how in cmake/generate/.
 file(GLOB generators CONFIGURE_DEPENDS cmake/generate/*.cmake)

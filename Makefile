@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 CLIENTS ?= cppflow ocaml java go node rust ffmpeg
 
-.PHONY: all configure demo test test-clients test-packages install uninstall package lint clean
+.PHONY: all configure demo test test-clients test-packages install uninstall package bench op-table lint clean
 
 all: configure
 	cmake --build $(BUILD)
@@ -38,7 +38,15 @@ package: configure
 	@tools/setup package
 	cmake --build $(BUILD) --target package
 
-lint: configure
+bench: configure
+	cmake --build $(BUILD) --target runnel timer
+	bench/race/run $(BUILD)
+
+op-table: configure
+	cmake --build $(BUILD) --target op_table
+	$(BUILD)/tests/op_table >docs/ops.md
+
+lint: all
 	@tools/setup lint
 	tools/lint $(BUILD)
 

@@ -8,6 +8,7 @@ target_include_directories(runnel_testing PUBLIC . ${PROJECT_SOURCE_DIR}/src ${P
 target_link_libraries(runnel_testing PUBLIC runnel_proto GTest::gtest_main)
 # Tests spend their time in the library, and compile several times sooner like this.
 target_compile_options(runnel_testing PUBLIC -O0)
+runnel_precompile(runnel_testing <gmock/gmock.h> <runnel/graph.h> <support/testing.h>)
 
 add_custom_target(tests)
 file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
@@ -17,7 +18,14 @@ foreach(folder ${test_files})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   add_executable(${folder}_test EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(${folder}_test PRIVATE runnel_testing ${RUNNEL_LAYERS})
+  # The shared precompiled header was made with this flag.
+  target_compile_options(${folder}_test PRIVATE -fPIC)
+  target_precompile_headers(${folder}_test REUSE_FROM runnel_testing)
   add_dependencies(tests ${folder}_test)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 set_target_properties(runnel_testing PROPERTIES EXCLUDE_FROM_ALL ON)
+
+add_executable(op_table EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/op_table.cc)
+target_include_directories(op_table PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(op_table PRIVATE ${RUNNEL_LAYERS})

@@ -1,6 +1,6 @@
 """Rewrites src/api/cc/op_wrappers.txt from the names in an installed TensorFlow's C++ headers.
 
-    PYTHONPATH=cmake/generate python tools/read_wrapper_names.py path/to/include/tensorflow/cc/ops
+PYTHONPATH=cmake/generate python tools/read_wrapper_names.py path/to/include/tensorflow/cc/ops
 """
 
 import re
