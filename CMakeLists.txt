@@ -34,6 +34,7 @@ foreach(generator ${generators})
 endforeach()
 
 include(cmake/Library.cmake)
+add_subdirectory(src/cli)
 include(cmake/Package.cmake)
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(examples EXCLUDE_FROM_ALL)

@@ -9,14 +9,13 @@ Shape LogitsShape(const ShapeContext& c, int lengths) {
   return shape;
 }
 
-CtcLogits::CtcLogits(const Tensor& logits, const Tensor& lengths)
+CtcLogits::CtcLogits(const Tensor& logits, const Tensor& lengths, StatusCode if_too_long)
     : logits_(logits), lengths_(lengths.values<int32_t>()) {
   Require(logits.dim_size(0) > 0, "there must be at least one time step");
   for (const int32_t length : lengths_) {
     Require(length >= 0, "a sequence length must not be negative, but one is {}", length);
     if (length > logits.dim_size(0)) {
-      Fail(StatusCode::kFailedPrecondition, "a sequence length of {} exceeds the {} time steps", length,
-           logits.dim_size(0));
+      Fail(if_too_long, "a sequence length of {} exceeds the {} time steps", length, logits.dim_size(0));
     }
   }
 }

@@ -26,7 +26,7 @@ Shape LogitsShape(const ShapeContext& c, int lengths);
 // Checked inputs, of either floating type.
 class CtcLogits {
  public:
-  CtcLogits(const Tensor& logits, const Tensor& lengths);
+  CtcLogits(const Tensor& logits, const Tensor& lengths, StatusCode if_too_long = StatusCode::kFailedPrecondition);
 
   int64_t batch() const { return logits_.dim_size(1); }
   int64_t classes() const { return logits_.dim_size(2); }

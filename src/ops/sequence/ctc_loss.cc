@@ -23,6 +23,7 @@ std::vector<Labels> ReadLabels(const KernelContext& k, int64_t batch) {
   indices.CheckOrdered();
   std::vector<Labels> labels(batch);
   for (int64_t i = 0; i < indices.count(); ++i) labels[indices[i][0]].push_back(k.input(2).base<int32_t>()[i]);
+  for (int64_t i = 0; i < batch; ++i) Require(!labels[i].empty(), "sequence {} has no labels", i);
   return labels;
 }
 
@@ -104,7 +105,7 @@ class Alignment {
 };
 
 void Loss(KernelContext& k) {
-  const CtcLogits logits(k.input(0), k.input(3));
+  const CtcLogits logits(k.input(0), k.input(3), StatusCode::kInvalidArgument);
   const int64_t classes = logits.classes();
   const std::vector<Labels> labels = ReadLabels(k, logits.batch());
   const Attrs& attrs = k.attrs();

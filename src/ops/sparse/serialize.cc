@@ -160,8 +160,14 @@ void AddManyShape(ShapeContext& c) {
 
 void AddManyToMap(KernelContext& k) {
   const Tensor map = MapHandle(k);
-  Positions handles;
-  for (const SparseTensor& row : Unstack(SparseTensor(k, 0))) handles.push_back(MapOf(map).Add(row));
+  const std::vector<SparseTensor> rows = Unstack(SparseTensor(k, 0));
+  Positions handles(rows.size());
+  // TensorFlow numbers the empty rows last.
+  for (const bool empty : {false, true}) {
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if ((rows[i].count() == 0) == empty) handles[i] = MapOf(map).Add(rows[i]);
+    }
+  }
   k.set_output(0, IntVector(handles, DT_INT64));
 }
 

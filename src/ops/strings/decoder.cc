@@ -37,6 +37,7 @@ Decoder::Decoder(std::string_view encoding) {
   // TensorFlow's Shift JIS is the Windows variant, which keeps the backslash.
   iconv_t converter =
       iconv_open("UTF-32LE", name == "SHIFTJIS" || name == "SJIS" ? "CP932" : std::string(encoding).c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) converter = iconv_open("UTF-32LE", name.c_str());
   Require(reinterpret_cast<intptr_t>(converter) != -1, "the encoding '{}' is not known", encoding);
   converter_.reset(converter, iconv_close);
 }

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "api/cc/model/typed_graph.h"
+#include "runnel/model.h"
+#include "runnel/proto/meta_graph.pb.h"
+
+namespace runnel {
+
+// Fills in what ReadModelFile left of the summary. `typed` is only asked about a graph without signatures.
+void Summarize(const MetaGraphDef& meta, const ModelOptions& options, TypedGraph& typed, ModelSummary& summary);
+
+// The signatures that the model declares, or else a guess at one. Their features and ops are left empty.
+std::vector<ModelSignature> SignaturesOf(const MetaGraphDef& meta, TypedGraph& typed);
+
+}  // namespace runnel

@@ -1,0 +1,127 @@
+#include "cli/files.h"
+
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "cli/failure.h"
+#include "cli/terminal.h"
+#include "cli/text.h"
+#include "runnel/env.h"
+
+namespace runnel::cli {
+namespace {
+
+constexpr size_t kLongestLine = size_t{256} << 20;
+
+struct stat StatusOf(const std::string& path) {
+  struct stat status{};
+  stat(path.c_str(), &status);
+  return status;
+}
+
+File TemporaryFile() {
+  File file(std::tmpfile(), std::fclose);
+  if (file == nullptr) Fail("cannot make a temporary file: {}", std::strerror(errno));
+  return file;
+}
+
+}  // namespace
+
+std::string ExtensionOf(std::string_view path) {
+  const size_t dot = path.find_last_of("./");
+  return dot != std::string_view::npos && path[dot] == '.' ? Lowercase(path.substr(dot)) : "";
+}
+
+bool IsFile(const std::string& path) { return StatusOf(path).st_mode != 0 && !IsFolder(path); }
+bool IsFolder(const std::string& path) { return S_ISDIR(StatusOf(path).st_mode); }
+
+std::string ReadFile(const std::string& path) {
+  std::string bytes;
+  Check(ReadFileToString(Env::Default(), path, &bytes));
+  return bytes;
+}
+
+void RefuseToOverwrite(const std::string& path, const std::vector<std::string>& inputs) {
+  const struct stat output = StatusOf(path);
+  for (const std::string& input : inputs) {
+    const struct stat other = StatusOf(input);
+    if (S_ISREG(output.st_mode) && output.st_dev == other.st_dev && output.st_ino == other.st_ino) {
+      Misuse("'{}' is one of the inputs; write to another file", path);
+    }
+  }
+}
+
+void WriteFile(const std::string& path, std::string_view bytes) {
+  if (path == "-") return Print(bytes);
+  Check(WriteStringToFile(Env::Default(), path, bytes));
+}
+
+LineReader::LineReader(const std::string& path)
+    : path_(path), file_(path == "-" ? stdin : std::fopen(path.c_str(), "rb"), std::fclose) {
+  if (file_ == nullptr) Fail("cannot open '{}': {}", path, std::strerror(errno));
+}
+
+bool LineReader::Next(std::string& line) {
+  line.clear();
+  int c = 0;
+  while ((c = getc_unlocked(file_.get())) != EOF) {
+    ++bytes_read_;
+    if (std::exchange(after_return_, c == '\r') && c == '\n') continue;
+    if (c == '\n' || c == '\r') break;
+    if (line.size() == kLongestLine) Fail("{}:{}: the line is over the limit of 256 MiB", path_, number_ + 1);
+    line += static_cast<char>(c);
+  }
+  if (std::ferror(file_.get()) != 0) Fail("cannot read '{}': {}", path_, std::strerror(errno));
+  if (number_ == 0) RefuseUtf16(line, path_);
+  // Files that were joined may each have had one.
+  line.erase(0, line.size() - WithoutBom(line).size());
+  ++number_;
+  return c != EOF || !line.empty();
+}
+
+int64_t LineReader::size() const {
+  struct stat status{};
+  return fstat(fileno(file_.get()), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+}
+
+void RefuseUtf16(std::string_view text, std::string_view source) {
+  const bool has_nul = text.substr(0, 2).find('\0') != std::string_view::npos;
+  if (has_nul || text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    Fail("'{}' is UTF-16 text; save it as UTF-8", source);
+}
+
+// Files rather than pipes, so that neither side can wait for the other.
+std::string RunProgram(std::vector<std::string> arguments, std::string_view input, std::string_view remedy) {
+  const File in = TemporaryFile();
+  const File out = TemporaryFile();
+  if (std::fwrite(input.data(), 1, input.size(), in.get()) != input.size() || std::fseek(in.get(), 0, SEEK_SET) != 0) {
+    Fail("cannot write a temporary file: {}", std::strerror(errno));
+  }
+  std::vector<char*> argv;
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, fileno(in.get()), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, fileno(out.get()), STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) Fail("cannot start '{}': {}; {}", arguments[0], std::strerror(error), remedy);
+
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (WIFSIGNALED(status)) Fail("'{}' ended with a signal: {}", arguments[0], strsignal(WTERMSIG(status)));
+  if (WEXITSTATUS(status) != 0) Fail("'{}' failed with status {}", arguments[0], WEXITSTATUS(status));
+  std::fseek(out.get(), 0, SEEK_END);
+  std::string output(std::ftell(out.get()), '\0');
+  std::rewind(out.get());
+  output.resize(std::fread(output.data(), 1, output.size(), out.get()));
+  return output;
+}
+
+}  // namespace runnel::cli

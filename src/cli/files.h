@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace runnel::cli {
+
+// In lower case, with its dot; "" if there is none.
+std::string ExtensionOf(std::string_view path);
+bool IsFile(const std::string& path);
+bool IsFolder(const std::string& path);
+std::string ReadFile(const std::string& path);
+
+// A misuse if `path` is one of `inputs`, under whatever name.
+void RefuseToOverwrite(const std::string& path, const std::vector<std::string>& inputs);
+// Writes all of it or nothing. "-" is standard output.
+void WriteFile(const std::string& path, std::string_view bytes);
+
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+// The lines of a UTF-8 file, without a BOM or their ends, which may be LF, CRLF or CR. "-" is standard input.
+class LineReader {
+ public:
+  explicit LineReader(const std::string& path);
+
+  // False at the end.
+  bool Next(std::string& line);
+  // Of the last line, from 1.
+  int64_t number() const { return number_; }
+  int64_t bytes_read() const { return bytes_read_; }
+  // 0 for a pipe.
+  int64_t size() const;
+
+ private:
+  std::string path_;
+  File file_;
+  int64_t number_ = 0;
+  int64_t bytes_read_ = 0;
+  bool after_return_ = false;
+};
+
+// Fails, naming `source`, if the text starts as UTF-16 does.
+void RefuseUtf16(std::string_view text, std::string_view source);
+
+// Runs a program, found on the PATH, on `input` and returns what it prints. Its complaints go to standard error.
+// Fails if it does; `remedy` says what to do if it is missing.
+std::string RunProgram(std::vector<std::string> arguments, std::string_view input, std::string_view remedy);
+
+}  // namespace runnel::cli

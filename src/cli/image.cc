@@ -1,0 +1,105 @@
+#include "cli/image.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/elements.h"
+#include "cli/failure.h"
+#include "cli/text.h"
+#include "runnel/client_session.h"
+#include "runnel/ops/array_ops.h"
+#include "runnel/ops/image_ops.h"
+
+namespace runnel::cli {
+namespace {
+
+namespace ops = compat::ops;
+
+struct Layout {
+  int64_t height = -1;
+  int64_t width = -1;
+  int64_t channels = 3;
+  enum { kChannelsLast, kChannelsFirst, kNoChannels, kFlat } order = kChannelsLast;
+};
+
+bool IsChannelCount(int64_t size) { return size == 1 || size == 3 || size == 4; }
+
+Layout LayoutOf(const PartialTensorShape& shape) {
+  if (shape.unknown_rank()) return {};
+  if (shape.rank() == 1 || (shape.rank() == 2 && shape[0] <= 1 && shape[1] > 1)) {
+    // A flat input is taken for a square.
+    for (const int64_t channels : {1, 3}) {
+      const int64_t side = std::llround(std::sqrt(std::max<int64_t>(shape[-1] / channels, 0)));
+      if (side * side * channels == shape[-1]) return {side, side, channels, Layout::kFlat};
+    }
+    return {.channels = 1, .order = Layout::kFlat};
+  }
+  if (shape.rank() < 2) Fail("that is no shape for an image");
+  if (shape.rank() > 2 && IsChannelCount(shape[-1])) return {shape[-3], shape[-2], shape[-1]};
+  if (shape.rank() > 2 && IsChannelCount(shape[-3])) return {shape[-2], shape[-1], shape[-3], Layout::kChannelsFirst};
+  if (shape.rank() > 3) return {shape[-3], shape[-2]};
+  return {shape[-2], shape[-1], 1, Layout::kNoChannels};
+}
+
+Tensor Evaluate(const Scope& scope, const Output& output) {
+  Check(scope.status());
+  std::vector<Tensor> results;
+  Check(ClientSession(scope).Run({output}, &results));
+  return results[0];
+}
+
+}  // namespace
+
+bool IsImage(std::string_view bytes) {
+  return bytes.starts_with("\x89PNG") || bytes.starts_with("\xff\xd8\xff") || bytes.starts_with("GIF8") ||
+         bytes.starts_with("BM");
+}
+
+Tensor DecodeImage(const std::string& bytes, const TensorSpec& input, const ImageOptions& options) {
+  const Layout layout = LayoutOf(input.shape);
+  const Scope scope = Scope::NewRootScope();
+  Tensor pixels =
+      Evaluate(scope, ops::DecodeImage(scope.WithOpName("image"), Tensor(bytes),
+                                       ops::DecodeImage::Channels(layout.channels).ExpandAnimations(false)));
+  const auto size = [&](int asked, int64_t wanted, int axis) {
+    return static_cast<int>(asked > 0 ? asked : wanted > 0 ? wanted : pixels.dim_size(axis));
+  };
+  const int height = size(options.height, layout.height, 0);
+  const int width = size(options.width, layout.width, 1);
+  Output image = ops::ResizeBilinear(scope, ops::ExpandDims(scope, pixels, 0), {height, width},
+                                     ops::ResizeBilinear::HalfPixelCenters(true));
+  if (layout.order == Layout::kChannelsFirst) image = ops::Transpose(scope, image, {0, 3, 1, 2});
+  pixels = Evaluate(scope, image).SubSlice(0);
+  if (layout.order == Layout::kNoChannels) pixels = pixels.Reshaped({height, width});
+  if (layout.order == Layout::kFlat) pixels = pixels.Reshaped({pixels.NumElements()});
+  for (float& value : pixels.values<float>()) {
+    const double scaled = value * options.scale + options.offset;
+    value = static_cast<float>(DataTypeIsFloating(input.dtype) ? scaled : std::round(scaled));
+  }
+  return ConvertTensor(pixels, input.dtype);
+}
+
+std::string EncodePng(const Tensor& tensor, const ImageOptions& options) {
+  TensorShape shape = tensor.shape();
+  const auto has_channels = [&] { return shape.rank() == 3 && shape[2] >= 1 && shape[2] <= 4; };
+  const bool channels_first = shape.rank() == 4 && shape[3] > 4 && shape[1] > 1 && shape[1] <= 4;
+  if (channels_first) shape = {shape[0], shape[2], shape[3], shape[1]};
+  while (shape.rank() > 2 && shape[0] == 1 && !has_channels()) shape.RemoveDim(0);
+  if (shape.rank() == 2) shape.AddDim(1);
+  if (!has_channels() || shape.num_elements() == 0 || DataTypeIsComplex(tensor.dtype())) {
+    Fail("a PNG holds one image of [height, width, 1 to 4 channels], not {}; write a .npy file instead",
+         TypeAndShape(tensor.dtype(), tensor.shape()));
+  }
+  Tensor pixels(DT_UINT8, shape);
+  for (int64_t i = 0; i < pixels.NumElements(); ++i) {
+    const Number number = NumberAt(tensor, channels_first ? i % shape[2] * shape[0] * shape[1] + i / shape[2] : i);
+    const double value = tensor.dtype() == DT_UINT8  ? number
+                         : tensor.dtype() == DT_BOOL ? 255 * number
+                                                     : (number - options.offset) / options.scale;
+    pixels.base<uint8_t>()[i] = static_cast<uint8_t>(std::round(std::fmin(std::fmax(value, 0), 255)));
+  }
+  const Scope scope = Scope::NewRootScope();
+  return Evaluate(scope, ops::EncodePng(scope, pixels)).item<tstring>();
+}
+
+}  // namespace runnel::cli

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cli/options.h"
+
+namespace runnel::cli {
+
+// PNG, JPEG, GIF or BMP.
+bool IsImage(std::string_view bytes);
+// With the channels, size and layout that `input` wants, as far as its shape says, and without a batch dimension.
+Tensor DecodeImage(const std::string& bytes, const TensorSpec& input, const ImageOptions& options);
+// From [height, width] or [height, width, channels], perhaps in a batch of one. Undoes the scale and the offset.
+std::string EncodePng(const Tensor& tensor, const ImageOptions& options);
+
+}  // namespace runnel::cli

@@ -1,0 +1,173 @@
+// All that needs the JSON library, which is slow to compile.
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cli/base64.h"
+#include "cli/elements.h"
+#include "cli/example.h"
+#include "cli/failure.h"
+#include "cli/json.h"
+#include "cli/text.h"
+
+namespace runnel::cli {
+namespace {
+
+using Value = nlohmann::json;
+using Specs = std::vector<TensorSpec>;
+
+constexpr int kMaxRank = 32;
+
+Value Parse(std::string_view text) {
+  try {
+    return Value::parse(text);
+  } catch (const Value::exception& error) {
+    // What follows the library's own code for the error.
+    const std::string_view message = error.what();
+    Fail("invalid JSON: {}", Shortened(message.substr(message.find(' ') + 1), 240));
+  }
+}
+
+std::string Described(const Value& value) {
+  return value.is_array() ? "a list" : value.is_object() ? "an object" : Shortened(value.dump(), 40);
+}
+
+bool IsBytes(const Value& value) {
+  return value.is_object() && value.size() == 1 && value.contains("b64") && value.front().is_string();
+}
+
+Number NumberOf(const Value& value) {
+  if (value.is_number_unsigned()) return value.get<uint64_t>();
+  if (value.is_number_integer()) return value.get<int64_t>();
+  if (value.is_number_float()) return value.get<double>();
+  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
+  if (value == "NaN") return NAN;
+  if (value == "Infinity" || value == "-Infinity") return value == "Infinity" ? INFINITY : -INFINITY;
+  Fail("{} is not a number", Described(value));
+}
+
+// The shape is that of the first elements. Checking it before memory is taken keeps that in step with the text.
+void CollectLeaves(const Value& value, const TensorShape& shape, int axis, std::vector<const Value*>& leaves) {
+  if (value.is_array() != (axis < shape.rank()) || (value.is_array() && value.size() != shape[axis]))
+    Fail("the lists are not all of one length and depth");
+  if (!value.is_array()) return leaves.push_back(&value);
+  for (const Value& item : value) CollectLeaves(item, shape, axis + 1, leaves);
+}
+
+TensorShape ShapeOf(const Value& value, std::vector<const Value*>& leaves) {
+  TensorShape shape;
+  for (const Value* list = &value; list != nullptr && list->is_array();
+       list = list->empty() ? nullptr : &list->front()) {
+    if (shape.rank() == kMaxRank) Fail("the lists are nested over the limit of {} deep", kMaxRank);
+    shape.AddDim(std::ssize(*list));
+  }
+  CollectLeaves(value, shape, 0, leaves);
+  return shape;
+}
+
+std::string ExampleFrom(const Value& object, const Specs& features);
+
+// With no `features`, objects are not taken for Examples.
+Tensor TensorOf(const Value& value, DataType type, const Specs* features) {
+  std::vector<const Value*> leaves;
+  TensorShape shape = ShapeOf(value, leaves);
+  if (DataTypeIsComplex(type)) {
+    if (shape.rank() == 0 || shape[-1] != 2) Fail("a complex number is written [real, imaginary]");
+    shape.RemoveLastDims(1);
+  }
+  Tensor tensor(type, shape);
+  for (int64_t i = 0; i < leaves.size(); ++i) {
+    const Value& leaf = *leaves[i];
+    if (type != DT_STRING) {
+      SetNumber(tensor, i, NumberOf(leaf));
+    } else if (leaf.is_string() || IsBytes(leaf)) {
+      tensor.base<tstring>()[i] =
+          leaf.is_string() ? leaf.get<std::string>() : FromBase64(leaf.front().get<std::string>());
+    } else if (leaf.is_object() && features != nullptr) {
+      tensor.base<tstring>()[i] = ExampleFrom(leaf, *features);
+    } else {
+      Fail("{} is not a string", Described(leaf));
+    }
+  }
+  return tensor;
+}
+
+// For a feature that the model does not declare.
+DataType GuessType(const Value& value) {
+  std::vector<const Value*> leaves;
+  ShapeOf(value, leaves);
+  if (!leaves.empty() && (leaves[0]->is_string() || leaves[0]->is_object())) return DT_STRING;
+  return std::any_of(leaves.begin(), leaves.end(), [](const Value* leaf) { return leaf->is_number_float(); })
+             ? DT_FLOAT
+             : DT_INT64;
+}
+
+const TensorSpec* Find(const Specs& specs, const std::string& name) {
+  const auto found = std::find_if(specs.begin(), specs.end(),
+                                  [&](const TensorSpec& spec) { return spec.name == name || spec.tensor == name; });
+  return found != specs.end() ? &*found : nullptr;
+}
+
+// A misspelt feature would silently count as missing, so only those that the model reads are taken.
+std::string ExampleFrom(const Value& object, const Specs& features) {
+  std::string entries;
+  for (const auto& [name, value] : object.items()) {
+    const TensorSpec* feature = Find(features, name);
+    if (feature == nullptr && !features.empty())
+      Fail("the model has no feature '{}'{}", name, Suggest(name, NamesOf(features)));
+    if (value.is_null()) continue;
+    try {
+      entries += FeatureEntry(name, TensorOf(value, feature != nullptr ? feature->dtype : GuessType(value), nullptr));
+    } catch (const std::exception&) {
+      Fail("feature '{}': {}", name, CurrentMessage());
+    }
+  }
+  return ExampleOf(entries);
+}
+
+}  // namespace
+
+// Escaping all but ASCII keeps the text harmless on a terminal.
+std::string Json::Quoted(const std::string& text) {
+  return Value(text).dump(-1, ' ', true, Value::error_handler_t::replace);
+}
+
+Tensor ParseJsonTensor(std::string_view text, DataType type, const Specs& features) {
+  return TensorOf(Parse(text), type, &features);
+}
+
+std::vector<Tensor> ParseJsonRow(std::string_view text, const Specs& inputs, const Specs& features) {
+  const Value row = Parse(text);
+  const auto convert = [&](const TensorSpec& input, const Value& value) {
+    try {
+      return TensorOf(value, input.dtype, &features);
+    } catch (const std::exception&) {
+      Fail("{}: {}", Wants(input), CurrentMessage());
+    }
+  };
+  if (inputs.size() == 1) {
+    const bool is_example = row.is_object() && !features.empty() &&
+                            !(row.size() == 1 && Find(inputs, row.begin().key()) != nullptr &&
+                              Find(features, row.begin().key()) == nullptr);
+    if (!row.is_object() || is_example || IsBytes(row)) return {convert(inputs[0], row)};
+  }
+  if (!row.is_object()) Fail("the row must be an object with the members {}", Join(NamesOf(inputs)));
+  std::vector<Tensor> tensors;
+  for (const TensorSpec& input : inputs) {
+    const auto member = row.contains(input.name) ? row.find(input.name) : row.find(input.tensor);
+    if (member != row.end()) {
+      tensors.push_back(convert(input, *member));
+      continue;
+    }
+    std::vector<std::string> strangers;
+    for (const auto& [name, value] : row.items()) {
+      if (Find(inputs, name) == nullptr) strangers.push_back("'" + name + "'");
+    }
+    Fail("the row lacks the input '{}'{}", input.name,
+         strangers.empty() ? "" : "; it has " + Shortened(Join(strangers), 120));
+  }
+  return tensors;
+}
+
+}  // namespace runnel::cli

@@ -1,0 +1,62 @@
+#pragma once
+
+// The commands, and what the command line says to them.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runnel/model.h"
+
+namespace runnel::cli {
+
+struct ImageOptions {
+  int height = 0;  // 0 for the size that the input wants, or else the image's own.
+  int width = 0;
+  // A pixel's value, from 0 to 255, becomes value * scale + offset.
+  double scale = 1;
+  double offset = 0;
+};
+
+// Each command reads the part that it has options for.
+struct Options {
+  std::string model_path;
+  ModelOptions model;
+  std::string signature;
+  std::vector<std::string> inputs;  // [NAME=]VALUE
+  std::vector<std::string> shapes;  // [NAME=]SIZE,SIZE
+  std::vector<std::string> fetches;
+  std::vector<std::string> targets;
+  ImageOptions image;
+  int64_t batch = 0;  // 0 for the command's default.
+  int64_t top = 0;
+  bool json = false;
+  bool all = false;
+  std::string output;
+
+  std::string code;
+  std::vector<std::string> outputs;  // [NAME=]FILE
+  std::string labels;
+  std::string rows;
+  std::string against;
+  double seconds = 2;
+  int64_t runs = 0;  // 0 for as many as fit into `seconds`.
+  std::string trace;
+  bool plan = false;
+  int depth = 0;  // 0 for the deepest that stays readable.
+  std::vector<std::string> expand;
+  std::vector<std::string> collapse;
+  std::string to;
+};
+
+void Inspect(const Options& options);
+void PrintCode(const Options& options);
+void Run(const Options& options);
+void ScoreRows(const Options& options);
+void Bench(const Options& options);
+void Profile(const Options& options);
+void Draw(const Options& options);
+void Freeze(const Options& options);
+void Convert(const Options& options);
+
+}  // namespace runnel::cli
