@@ -61,6 +61,7 @@ class RUNNEL_API Scope {
   Graph* graph() const;
   std::shared_ptr<Graph> graph_as_shared_ptr() const;
   const std::vector<Operation>& control_deps() const;
+  const std::string& device() const;
   // What is known of a tensor's shape so far.
   PartialTensorShape ShapeOf(const Output& output) const;
 

@@ -195,7 +195,7 @@ std::vector<OutputTensor> Draft::Commit(Graph& graph, const GradientRequest& req
     for (const Expr x : step.inputs) {
       const OutputTensor source = tensor_of(x);
       def.add_input(
-          InputName(source.node != nullptr ? source.node->name() : *name_of[values_[x.id].step], source.index));
+          TensorName(source.node != nullptr ? source.node->name() : *name_of[values_[x.id].step], source.index));
     }
     if (def.op() == "Enter" || def.op() == "TensorArrayGradV3") {
       std::string& name = *(*def.mutable_attr())[def.op() == "Enter" ? "frame_name" : "source"].mutable_s();

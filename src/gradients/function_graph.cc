@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
 #include "graph/attr_conversion.h"
+#include "graph/make_function.h"
 
 namespace runnel::gradients {
 namespace {
@@ -26,12 +26,6 @@ void Bind(AttrValue& value, const AttrValueMap& bindings) {
   } else if (value.has_list()) {
     for (NameAttrList& function : *value.mutable_list()->mutable_func()) bind_function(function);
   }
-}
-
-NameRangeMap OutputRanges(const Node& node) {
-  NameRangeMap ranges;
-  ThrowIfError(NameRangesForNode(node.attrs(), node.op_def(), nullptr, &ranges));
-  return ranges;
 }
 
 // Resolves what a function's nodes take as inputs: "argument", "argument:1", "node:output" or "node:output:1".
@@ -69,7 +63,8 @@ class Names {
       return {argument->second.begin() + begin, argument->second.begin() + end};
     }
     Require(node != nodes_.end(), "there is no tensor '{}'", text);
-    const NameRangeMap ranges = OutputRanges(*node->second);
+    NameRangeMap ranges;
+    ThrowIfError(NameRangesForNode(node->second->attrs(), node->second->op_def(), nullptr, &ranges));
     const auto range = ranges.find(next_part());
     Require(range != ranges.end(), "there is no tensor '{}'", text);
     const auto [begin, end] = pick(range->second.second - range->second.first);
@@ -108,20 +103,6 @@ NodeDef BoundaryNode(const char* op, DataType type, int index) {
   return def;
 }
 
-// Names for all the nodes of a graph, by id. Those that a function had keep theirs.
-std::vector<std::string> DistinctNames(const Graph& graph) {
-  std::vector<std::string> names(graph.num_node_ids());
-  std::unordered_set<std::string_view> taken;
-  for (const Node* node : graph.op_nodes()) {
-    std::string& name = names[node->id()];
-    name = node->IsArg() ? Format("argument{}", IndexOf(*node)) : node->name();
-    if (node->IsRetval()) name = Format("result{}", IndexOf(*node));
-    while (taken.contains(name)) name += '_';
-    taken.insert(name);
-  }
-  return names;
-}
-
 }  // namespace
 
 OutputTensor InputOf(const Node& node, int index) {
@@ -132,12 +113,8 @@ OutputTensor InputOf(const Node& node, int index) {
 
 int IndexOf(const Node& node) { return static_cast<int>(node.def().attr().at("index").i()); }
 
-std::string InputName(std::string_view node, int output) {
-  return output == 0 ? std::string(node) : Format("{}:{}", node, output);
-}
-
 Node* AddConnectedNode(Graph& graph, NodeDef def, Span<const OutputTensor> inputs) {
-  for (const OutputTensor& input : inputs) def.add_input(InputName(input.node->name(), input.index));
+  for (const OutputTensor& input : inputs) def.add_input(NameOf(input));
   Status status;
   Node* node = graph.AddNode(std::move(def), &status);
   ThrowIfError(status);
@@ -180,6 +157,7 @@ FunctionGraph::FunctionGraph(FunctionLibraryDefinition& library, const NameAttrL
   }
   for (const auto& [name, node] : function->control_ret()) effects_.push_back(names.FindNode(node));
   std::sort(effects_.begin(), effects_.end(), [](const Node* a, const Node* b) { return a->id() < b->id(); });
+  effects_.erase(std::unique(effects_.begin(), effects_.end()), effects_.end());
 } catch (...) {
   RethrowWithContext(Format("in function '{}'", call.name()));
 }
@@ -196,52 +174,20 @@ void FunctionGraph::AddResult(OutputTensor value) {
 }
 
 NameAttrList FunctionGraph::Store(std::string_view role) const {
-  const std::vector<std::string> names = DistinctNames(graph_);
-  const auto spell = [&](OutputTensor tensor) {
-    const std::string& name = names[tensor.node->id()];
-    if (tensor.node->IsArg()) return name;
-    for (const auto& [output, range] : OutputRanges(*tensor.node)) {
-      if (tensor.index < range.first || tensor.index >= range.second) continue;
-      return Format("{}:{}:{}", name, output, tensor.index - range.first);
-    }
-    Fail(StatusCode::kInternal, "node '{}' has no output {}", name, tensor.index);
-  };
-
-  FunctionDef function;
-  OpDef& signature = *function.mutable_signature();
-  signature.set_is_stateful(stateful_);
-  for (const Node* node : graph_.op_nodes()) {
-    const std::string& name = names[node->id()];
-    if (node->IsArg() || node->IsRetval()) {
-      OpDef::ArgDef& arg = node->IsArg() ? *signature.add_input_arg() : *signature.add_output_arg();
-      arg.set_name(name);
-      arg.set_type(node->IsArg() ? node->output_type(0) : node->input_type(0));
-      if (node->IsRetval()) (*function.mutable_ret())[name] = spell(InputOf(*node, 0));
-      continue;
-    }
-    if (node->op_def().is_stateful()) signature.set_is_stateful(true);
-    NodeDef& def = *function.add_node_def();
-    def = node->def();
-    def.set_name(name);
-    def.clear_input();
-    for (int i = 0; i < node->num_inputs(); ++i) def.add_input(spell(InputOf(*node, i)));
-    for (const Edge* edge : node->in_edges()) {
-      if (edge->IsControlEdge() && edge->src()->IsOp()) def.add_input("^" + names[edge->src()->id()]);
-    }
-  }
-  for (const Node* node : effects_) {
-    const std::string& name = names[node->id()];
-    if (function.mutable_control_ret()->insert({name, name}).second) signature.add_control_output(name);
-  }
-
-  NameAttrList stored;
   const std::string stem = Format("{}__{}", name_, role);
-  stored.set_name(stem);
-  for (int n = library_.num_functions(); library_.Contains(stored.name()); ++n) {
-    stored.set_name(Format("{}_{}", stem, n));
+  FunctionSpecification spec{.name = stem, .control_outputs = {effects_.begin(), effects_.end()}};
+  for (int n = library_.num_functions(); library_.Contains(spec.name); ++n) spec.name = Format("{}_{}", stem, n);
+  for (const Node* node : graph_.op_nodes()) {
+    if (!node->IsArg() && !node->IsRetval()) spec.body.push_back(node);
   }
-  signature.set_name(stored.name());
-  ThrowIfError(library_.AddFunctionDef(std::move(function)));
+  for (int i = 0; i < num_arguments(); ++i) spec.inputs.push_back(argument(i));
+  for (int i = 0; i < num_results(); ++i) {
+    spec.outputs.push_back(result(i));
+    spec.output_names.push_back(Format("result{}", i));
+  }
+  ThrowIfError(library_.AddFunctionDef(MakeFunction(spec)));
+  NameAttrList stored;
+  stored.set_name(spec.name);
   return stored;
 }
 

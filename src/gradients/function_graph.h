@@ -43,11 +43,10 @@ class FunctionGraph {
 // The tensor at a data input, which must be connected.
 OutputTensor InputOf(const Node& node, int index);
 inline DataType TypeOf(OutputTensor tensor) { return BaseType(tensor.node->output_type(tensor.index)); }
+inline std::string NameOf(OutputTensor tensor) { return TensorName(tensor.node->name(), tensor.index); }
 // The position of an _Arg or _Retval node.
 int IndexOf(const Node& node);
 // Adds a node and the edges from its data inputs, and names those in its definition.
 Node* AddConnectedNode(Graph& graph, NodeDef def, Span<const OutputTensor> inputs);
-// As a NodeDef spells it.
-std::string InputName(std::string_view node, int output);
 
 }  // namespace runnel::gradients

@@ -11,8 +11,6 @@ namespace runnel {
 namespace gradients {
 namespace {
 
-std::string NameOf(OutputTensor tensor) { return InputName(tensor.node->name(), tensor.index); }
-
 void CheckRequest(const Graph& graph, const GradientRequest& request) {
   Require(IsValidNodeName(request.prefix), "'{}' cannot start the name of a node", request.prefix);
   Require(request.seeds.empty() || request.seeds.size() == request.ys.size(),
@@ -21,6 +19,7 @@ void CheckRequest(const Graph& graph, const GradientRequest& request) {
   for (const auto* tensors : {&request.ys, &request.xs, &request.seeds}) {
     for (const OutputTensor& tensor : *tensors) ThrowIfError(graph.IsValidOutputTensor(tensor.node, tensor.index));
   }
+  for (const Node* earlier : request.after) ThrowIfError(graph.IsValidNode(earlier));
   for (size_t i = 0; i < request.seeds.size(); ++i) {
     Require(TypeOf(request.seeds[i]) == TypeOf(request.ys[i]), "the initial gradient of '{}' must be {}, but is {}",
             NameOf(request.ys[i]), TypeOf(request.ys[i]), TypeOf(request.seeds[i]));

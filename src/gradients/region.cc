@@ -94,8 +94,8 @@ const std::vector<const Scope*>& Region::Ways(Condition around, int selector) {
 void Region::Add(OutputTensor tensor, Expr term, Condition condition) {
   if (!body_.Needs(tensor)) return;
   const DataType wanted = body_.slot(tensor).gradient_type;
-  Require(draft().type(term) == wanted, "the gradient of '{}' must be {}, but is {}",
-          InputName(tensor.node->name(), tensor.index), wanted, draft().type(term));
+  Require(draft().type(term) == wanted, "the gradient of '{}' must be {}, but is {}", NameOf(tensor), wanted,
+          draft().type(term));
   terms_[Key(tensor)].push_back({{.id = term.id}, body_.layout().Both(condition, body_.layout().ConditionOf(tensor))});
 }
 

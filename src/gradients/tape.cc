@@ -65,15 +65,22 @@ class Editor {
   // The value where its condition holds, and a filler elsewhere.
   OutputTensor Unconditional(Body& body, const Saved& saved) {
     Graph& graph = body.graph();
+    std::vector<std::vector<Node*>> pivots;  // For each choice, a node on each of its ways.
+    Node* taken = nullptr;
+    for (const Choice& choice : *saved.condition) {
+      const auto [tested, ways] = body.layout().selector(choice.selector);
+      Node* fork = TypeOf(tested) == DT_BOOL
+                       ? Add(graph, "Switch", {tested, tested}, {}, taken).node
+                       : Add(graph, "_SwitchN", {tested, tested}, {{"num_outs", ways}}, taken).node;
+      pivots.emplace_back();
+      for (int way = 0; way < ways; ++way) pivots.back().push_back(Add(graph, "Identity", {{fork, way}}).node);
+      taken = pivots.back()[choice.way];
+    }
     OutputTensor value = saved.tensor;
-    for (auto choice = saved.condition->rbegin(); choice != saved.condition->rend(); ++choice) {
-      const auto [tested, ways] = body.layout().selector(choice->selector);
-      Node* fork = TypeOf(tested) == DT_BOOL ? Add(graph, "Switch", {tested, tested}).node
-                                             : Add(graph, "_SwitchN", {tested, tested}, {{"num_outs", ways}}).node;
-      std::vector<NodeBuilder::NodeOut> values(ways, value);
-      for (int way = 0; way < ways; ++way) {
-        if (way != choice->way) values[way] = Filler(graph, saved.type, Add(graph, "Identity", {{fork, way}}).node);
-      }
+    for (auto choice = saved.condition->rbegin(); !pivots.empty(); ++choice, pivots.pop_back()) {
+      std::vector<NodeBuilder::NodeOut> values;
+      for (Node* pivot : pivots.back())
+        values.emplace_back(values.size() == choice->way ? value : Filler(graph, saved.type, pivot));
       value = Merge(graph, values);
     }
     return value;

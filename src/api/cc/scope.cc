@@ -126,6 +126,8 @@ Scope Scope::ClearColocation() const {
   return With([](Settings& s) { s.colocation_groups.clear(); });
 }
 
+const std::string& Scope::device() const { return settings_->device; }
+
 Scope Scope::ExitOnError() const {
   return With([](Settings& s) { s.exit_on_error = true; });
 }

@@ -4,12 +4,31 @@
 
 #include "compiler/import/import.h"
 #include "compiler/import/importer.h"
+#include "gradients/gradients.h"
+#include "graph/attr_conversion.h"
 
 namespace runnel::ir {
 namespace {
 
 bool IsKind(const SourceNode& node, std::string_view kind) {
   return node.is(kind) || (node.op.starts_with("Stateless") && node.op.substr(9) == kind);
+}
+
+bool IsGenerated(const Importer& importer, const FunctionAttr& function) {
+  return importer.gradients && !importer.graph.flib_def().Contains(function.name);
+}
+
+FunctionAttr GradientOf(Importer& importer, const SourceNode& node, const std::string& name) try {
+  GradientFunctions& made = importer.gradients ? *importer.gradients : importer.gradients.emplace(importer.graph);
+  std::string key;
+  node.attrs.AppendKey(key);
+  if (const auto found = made.by_attrs.find(key); found != made.by_attrs.end()) return found->second;
+  AttrValue f;
+  AttrToProto(node.attrs.Function("f"), &f);
+  *f.mutable_func() = GradientFunction(*made.holder.mutable_flib_def(), f.func(), node.input_types, node.output_types);
+  return made.by_attrs[key] = Attrs{{"f", AttrFromProto(f)}}.Function("f");
+} catch (...) {
+  RethrowWithContext(Format("node '{}'", name));
 }
 
 // TensorFlow turns such a node into Switch and Merge, and then prunes its functions like the rest of the graph.
@@ -22,8 +41,10 @@ Body& BodyOf(Importer& importer, const FunctionAttr& function, Effects effects) 
   if (function.attrs != nullptr) function.attrs->AppendKey(key);
   auto found = importer.functions.find(key);
   if (found == importer.functions.end()) {
-    found = importer.functions.try_emplace(key, SourceOfFunction(importer.graph, function, importer.constants, effects))
-                .first;
+    Source source = IsGenerated(importer, function)
+                        ? SourceOfFunction(importer.gradients->holder, function, importer.gradients->constants, effects)
+                        : SourceOfFunction(importer.graph, function, importer.constants, effects);
+    found = importer.functions.try_emplace(key, std::move(source)).first;
     importer.allowance += 16 * std::ssize(found->second.source.nodes);
   }
   return found->second;
@@ -80,13 +101,15 @@ std::vector<Value*> AddWhile(Importer& importer, const SourceNode& node, const s
 
 bool Importer::IsFunctional(const SourceNode& node) {
   return node.calls_function || node.is("PartitionedCall") || node.is("StatefulPartitionedCall") ||
-         IsKind(node, "If") || IsKind(node, "Case") || IsKind(node, "While");
+         node.is("SymbolicGradient") || IsKind(node, "If") || IsKind(node, "Case") || IsKind(node, "While");
 }
 
 std::vector<Value*> Importer::AddFunctional(const SourceNode& node, const std::string& name, Span<Value* const> inputs,
                                             Condition when) {
   if (node.calls_function)
     return AddCall({std::string(node.op), std::make_shared<Attrs>(node.attrs)}, name, inputs, &node.output_types, when);
+  if (node.is("SymbolicGradient"))
+    return AddCall(GradientOf(*this, node, name), name, inputs, &node.output_types, when);
   if (IsKind(node, "While")) return AddWhile(*this, node, name, inputs, when);
   if (IsKind(node, "Case"))
     return AddBranches(*this, node, name, node.attrs.Functions("branches"), BranchMode::kIndex, inputs, when);
@@ -107,7 +130,8 @@ std::vector<Value*> Importer::AddCall(const FunctionAttr& function, const std::s
   if (result_types != nullptr) RequireTypes(*result_types, body.source.result_types, "result", name, function);
 
   const int64_t size = std::ssize(body.source.nodes);
-  if (size > allowance || nesting >= kDeepestNesting || std::ranges::count(calls, &body) > 0) {
+  if (!IsGenerated(*this, function) &&
+      (size > allowance || nesting >= kDeepestNesting || std::ranges::count(calls, &body) > 0)) {
     return AddKernel({FindOpRecord("_Call"), name, {{"f", function}}, {}, body.source.result_types}, arguments, when)
         ->outputs;
   }

@@ -3,11 +3,13 @@
 // What the parts of the importer share.
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "compiler/import/conditions.h"
 #include "compiler/import/schedule.h"
+#include "runnel/graph.h"
 
 namespace runnel::ir {
 
@@ -26,6 +28,15 @@ struct Body {
   std::vector<bool> irregular;  // By frame, once it has proved not to be a plain while loop.
 };
 
+// The functions that SymbolicGradient nodes stand for, beside the graph's own. No session can call them later.
+struct GradientFunctions {
+  explicit GradientFunctions(const Graph& graph) : holder(graph.flib_def()) {}
+
+  Graph holder;
+  DerivedCache constants;
+  std::map<std::string, FunctionAttr> by_attrs;
+};
+
 struct Importer {
   Importer(const Graph& graph, DerivedCache& constants, Program& program)
       : graph(graph), constants(constants), program(program), conditions(program) {}
@@ -39,7 +50,7 @@ struct Importer {
   // The value of `flow` as a `wanted`, for which a reference is read now.
   Value* Use(const Flow& flow, DataType wanted, Condition when, const std::string& name);
 
-  // A call, If, Case or While, whose inputs are alive under `when`.
+  // A call, SymbolicGradient, If, Case or While, whose inputs are alive under `when`.
   static bool IsFunctional(const SourceNode& node);
   std::vector<Value*> AddFunctional(const SourceNode& node, const std::string& name, Span<Value* const> inputs,
                                     Condition when);
@@ -52,6 +63,7 @@ struct Importer {
   DerivedCache& constants;
   Program& program;
   Conditions conditions;
+  std::optional<GradientFunctions> gradients;
   std::map<std::string, Body> functions;  // By name and attributes.
   std::vector<const Body*> calls;         // Being inlined, outermost first.
   int nesting = 0;

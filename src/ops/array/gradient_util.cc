@@ -36,6 +36,11 @@ Expr Positions(Expr shape) {
 
 Expr ProductOf(Expr vector) { return vector.context->Op("Prod", {vector, vector.context->Int(0)}); }
 
+Expr RowsOrZeros(Expr x, Expr indices) {
+  GradientContext& g = *x.context;
+  return g.Op("GatherNd", {x, g.Op("ExpandDims", {indices, g.Int(-1)})}, {{"bad_indices_policy", "IGNORE"}});
+}
+
 Expr SumOf(Expr x) {
   GradientContext& g = *x.context;
   return g.Op("Sum", {g.Reshape(x, g.Ints({-1})), g.Int(0)});

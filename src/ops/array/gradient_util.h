@@ -21,6 +21,8 @@ Expr JoinVectors(std::vector<Expr> vectors);
 // 0, 1, ... in row-major order under a shape.
 Expr Positions(Expr shape);
 Expr ProductOf(Expr vector);
+// The rows of `x` that `indices` name, with zeros for a negative index.
+Expr RowsOrZeros(Expr x, Expr indices);
 // The sum of all the elements.
 Expr SumOf(Expr x);
 

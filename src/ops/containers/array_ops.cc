@@ -59,21 +59,15 @@ void GradShape(ShapeContext& c) {
   c.set_handle(0, {{c.handle(0)[0].dtype, prefix.Concatenate(DeclaredItemShape(c))}});
 }
 
-// The scope of the gradient computation that a node belongs to: its name up to the last part that starts with
-// "gradients", or else its first part.
-std::string_view GradientScope(std::string_view name) {
-  const size_t part = name.rfind("/gradients");
-  return name.substr(0, name.find('/', part == std::string_view::npos ? 0 : part + 1));
-}
-
 void Grad(KernelContext& k) {
   const std::string& source = k.attrs().String("source");
   const TensorShape prefix = k.num_inputs() > 2 ? TensorShape(IntsOf(k.input(2))) : TensorShape();
-  SetArrayOutputs(k, ArrayInput(k).Gradient(source.empty() ? GradientScope(k.node_name()) : source, prefix));
+  SetArrayOutputs(k, ArrayInput(k).Gradient(source, prefix));
 }
 
-// The handle and flow of the gradient array. The source is left to the node's scope, so that separate gradient
-// computations have separate arrays.
+void GradGradient(GradientContext& g) { g.set(1, g.grad(1)); }
+
+// The handle and flow of the gradient array. The source is filled in later, with a name for the whole computation.
 std::vector<Expr> GradientArray(GradientContext& g, Expr flow) {
   return g.Ops("TensorArrayGradV3", {g.input(0), flow}, {{"source", ""}});
 }
@@ -221,7 +215,7 @@ const OpRecord kOps[] = {
     {.name = "TensorArrayV3", .shape = CreateShape, .run = Create, .gradient = ZeroGradient},
     {.name = "TensorArrayGrad", .shape = GradShape, .run = Grad},
     {.name = "TensorArrayGradV2", .shape = GradShape, .run = Grad},
-    {.name = "TensorArrayGradV3", .shape = GradShape, .run = Grad, .gradient = ZeroGradient},
+    {.name = "TensorArrayGradV3", .shape = GradShape, .run = Grad, .gradient = GradGradient},
     {.name = "TensorArrayGradWithShape", .shape = GradShape, .run = Grad, .gradient = ZeroGradient},
     {.name = "TensorArrayWrite", .shape = WriteShape, .run = Write},
     {.name = "TensorArrayWriteV2", .shape = WriteShape, .run = Write, .flags = kStateful},

@@ -61,7 +61,9 @@ void Gather(KernelContext& k) {
 }
 
 void GatherGradient(GradientContext& g) {
-  g.set(0, g.Op("TensorListScatterIntoExistingList", {UnsetListLikeInput(g), g.grad(), g.input(1)}));
+  const std::vector<Expr> distinct = g.Ops("Unique", {g.input(1)});
+  const Expr sums = g.Op("UnsortedSegmentSum", {g.grad(), distinct[1], g.Op("Size", {distinct[0]})});
+  g.set(0, g.Op("TensorListScatterIntoExistingList", {UnsetListLikeInput(g), sums, distinct[0]}));
 }
 
 void CheckScatter(ShapeContext& c, int rows, int indices) {

@@ -79,6 +79,7 @@ const OpRecord kOps[] = {
     {.name = "RefNextIteration", .shape = UnchangedShape, .run = HandOn},
     {.name = "LoopCond", .shape = LoopCondShape, .run = HandOn, .gradient = ZeroGradient},
     {.name = "RefSelect", .shape = RefSelectShape, .run = RefSelect, .flags = kReadOnly},
+    {.name = "SymbolicGradient", .shape = NoShapes, .run = NeedsGraph},
     {.name = "_ReadReference", .run = ReadReference, .flags = kReadOnly},
 };
 const OpFamily kFamily(kOps);

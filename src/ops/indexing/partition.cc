@@ -69,9 +69,19 @@ void DynamicStitch(KernelContext& k) {
   }
 }
 
+// Stitching the rows' own numbers tells which were replaced by later ones, and those get zeros.
 void StitchGradient(GradientContext& g) {
   const int count = g.num_inputs() / 2;
-  for (int i = 0; i < count; ++i) g.set(count + i, g.Op("GatherV2", {g.grad(), g.input(i), g.Int(0)}));
+  std::vector<Expr> indices;
+  std::vector<Expr> numbers;
+  for (Expr first = g.Int(0); indices.size() < count; first = first + g.Op("Size", {indices.back()})) {
+    numbers.push_back(first + Positions(g.ShapeOf(indices.emplace_back(g.input(static_cast<int>(indices.size()))))));
+  }
+  const Expr winners = g.Op("DynamicStitch", {indices, numbers});
+  for (int i = 0; i < count; ++i) {
+    const Expr kept = g.Op("Equal", {g.Op("GatherV2", {winners, indices[i], g.Int(0)}), numbers[i]});
+    g.set(count + i, RowsOrZeros(g.grad(), g.Op("SelectV2", {kept, indices[i], g.Int(-1)})));
+  }
 }
 
 const OpRecord kOps[] = {

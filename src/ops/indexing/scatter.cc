@@ -119,7 +119,9 @@ void UpdateNd(KernelContext& k, Combine how) {
 }
 
 void TensorScatterGradient(GradientContext& g, Combine how) {
-  const Expr indices = g.input(1);
+  const Shape given = g.shape(g.input(1));
+  const Expr indices =
+      NdIndicesShape(g, given).rank() > given.rank() ? g.Op("ExpandDims", {g.input(1), g.Int(1)}) : g.input(1);
   const Attrs policy = g.attrs().Only({"bad_indices_policy"});
   if (how == Combine::kMin || how == Combine::kMax) {
     // Values that tie for the result share its gradient.

@@ -116,8 +116,7 @@ void SegmentGradient(GradientContext& g, Reduction reduction) {
   const Expr grad = g.grad();
   // From a row for each segment to one for each row of the data, with zeros for those that were dropped, and back.
   const auto spread = [&](Expr x) {
-    if (g.num_inputs() == 2) return g.Op("GatherV2", {x, ids, g.Int(0)});
-    return g.Op("GatherNd", {x, g.Op("ExpandDims", {ids, g.Int(-1)})}, {{"bad_indices_policy", "IGNORE"}});
+    return g.num_inputs() == 2 ? g.Op("GatherV2", {x, ids, g.Int(0)}) : RowsOrZeros(x, ids);
   };
   const auto collect = [&](const char* op, Expr x) { return g.Op(op, {x, ids, DimOf(g.output(0), 0)}); };
   const auto where = [&](Expr condition, Expr a, Expr b) { return g.Op("SelectV2", {condition, a, b}); };
