@@ -42,6 +42,9 @@ namespace runnel::simd {
   X(Maximum, 3, Maximum(x, y))                                                             \
   X(Minimum, 3, Minimum(x, y))                                                             \
   X(SquaredDifference, 3, (x - y) * (x - y))                                               \
+  X(KeepIf, 3, hn::IfThenZeroElse(y == Splat(0), x))                                       \
+  X(DropIf, 3, hn::IfThenElseZero(y == Splat(0), x))                                       \
+  X(BitOr, 3, hn::Or(x, y))                                                                \
   X(LeakyRelu, 3, LeakyRelu(x, y))                                                         \
   X(ReluGrad, 3, (x * hn::IfThenElseZero(y > Splat(0), Splat(1))))                         \
   X(Relu6Grad, 3, (x * hn::IfThenElseZero(hn::And(y > Splat(0), y < Splat(6)), Splat(1)))) \

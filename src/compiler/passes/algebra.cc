@@ -7,6 +7,8 @@
 namespace runnel::ir {
 namespace {
 
+constexpr int64_t kMostZeros = 1 << 16;
+
 bool HasConstantParameters(const Op& op) {
   return std::all_of(op.inputs.begin() + 1, op.inputs.end(), [](const Value* input) { return input->is_constant(); });
 }
@@ -32,6 +34,11 @@ class Algebra {
     if (Value* same = EqualOperand(*op); same != nullptr && !AliasesVariable(same)) return rewriter_.Forward(op, same);
     if (OnlyReshapes(*op)) return BecomeReshape(op);
     if (op->is("Transpose")) return JoinTransposes(op);
+    // Recurrent layers run their cell once more only to learn the shape of its output.
+    if (const int64_t count = op->output()->shape.num_elements();
+        op->is("ZerosLike") && op->output()->type == DT_FLOAT && count >= 0 && count <= kMostZeros) {
+      return rewriter_.Forward(op, rewriter_.Constant(Zeros(DT_FLOAT, TensorShape::From(op->output()->shape))));
+    }
     if (op->is("Pow") && UniformFloat(op->inputs[1]) == 2.0F && LeavesShape(op->inputs[1], op->inputs[0]))
       rewriter_.Replace(op, "Square", {op->inputs[0]}, op->attrs);
   }

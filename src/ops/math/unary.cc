@@ -73,8 +73,8 @@ constexpr auto kLog1p = []<class T>(T x) -> T {
 };
 
 // The gradient ops take the function's result y, and the gradient dy of that result.
-constexpr auto kTanhGrad = []<class T>(T y, T dy) { return dy * Conjugate(T(1) - y * y); };
-constexpr auto kSigmoidGrad = []<class T>(T y, T dy) { return dy * Conjugate(y * (T(1) - y)); };
+constexpr auto kTanhGrad = []<class T>(T y, T dy) { return dy * (T(1) - y * y); };
+constexpr auto kSigmoidGrad = []<class T>(T y, T dy) { return dy * y * (T(1) - y); };
 // In these a zero gradient stays zero where the derivative is infinite.
 constexpr auto kSqrtGrad = []<class T>(T y, T dy) { return dy == T(0) ? dy : T(0.5) * dy / Conjugate(y); };
 constexpr auto kRsqrtGrad = []<class T>(T y, T dy) {
@@ -116,13 +116,22 @@ constexpr auto kErfcSlope = [](Expr x, Expr) { return Apply("Exp", -(x * x)) * -
 void NegGradient(GradientContext& g) { g.set(0, -g.grad()); }
 void SignGradient(GradientContext& g) { g.set(0, g.ZerosLike(g.input(0))); }
 // For an op that has a gradient op of its own name.
-void OwnGradient(GradientContext& g) { g.set(0, g.Op(std::string(g.op()) + "Grad", {g.output(0), g.grad()})); }
+// TanhGrad and SigmoidGrad leave it to their caller to conjugate y.
+bool ConjugatesItself(std::string_view op) { return !op.starts_with("Tanh") && !op.starts_with("Sigmoid"); }
 
-// The gradient of a gradient op, dy conj(f(y)), where f has the derivative kDerivative(y).
+void OwnGradient(GradientContext& g) {
+  const Expr y = ConjugatesItself(g.op()) ? g.output(0) : g.Conj(g.output(0));
+  g.set(0, g.Op(std::string(g.op()) + "Grad", {y, g.grad()}));
+}
+
+// The gradient of a gradient op, dy conj(f(y)) or dy f(y), where f has the derivative kDerivative(y).
 template <auto kDerivative>
 void SecondGradient(GradientContext& g) {
   const Expr y = g.input(0);
-  if (g.needs(0)) g.set(0, g.Conj(g.grad()) * g.input(1) * g.Conj(kDerivative(y)));
+  if (g.needs(0)) {
+    const Expr product = ConjugatesItself(g.op()) ? g.Conj(g.grad()) * g.input(1) : g.grad() * g.Conj(g.input(1));
+    g.set(0, product * g.Conj(kDerivative(y)));
+  }
   if (g.needs(1)) g.set(1, g.Op(g.op(), {g.Conj(y), g.grad()}));
 }
 

@@ -1,0 +1,145 @@
+// Attention, a head and a few queries at a time, so that the scores never leave the core's cache.
+
+#include <algorithm>
+
+#include "ops/fused/fused.h"
+#include "ops/op.h"
+#include "simd/gemm.h"
+#include "simd/isa.h"
+#include "simd/rows.h"
+
+namespace runnel {
+namespace {
+
+enum Operand : int { kQueries, kKeys, kValues };
+
+// Where head `index` starts, for strides whose last two belong to the matrices.
+int64_t HeadOffset(const Dims& sizes, const Dims& strides, int64_t index) {
+  int64_t offset = 0;
+  for (size_t axis = sizes.size() - 2; axis-- > 0; index /= sizes[axis]) offset += index % sizes[axis] * strides[axis];
+  return offset;
+}
+
+int64_t RowOf(const Dims& matrices) { return matrices[matrices.size() - 2]; }
+
+class Attention {
+ public:
+  explicit Attention(KernelContext& k)
+      : plan_(k.attrs().Opaque<AttentionPlan>(kPlanAttr)),
+        views_(k.attrs().Opaque<std::vector<View>>(kViewsAttr)),
+        queries_(RowOf(views_[kQueries].sizes)),
+        depth_(views_[kQueries].sizes.back()),
+        keys_(views_[kKeys].sizes.back()),
+        width_(views_[kValues].sizes.back()),
+        heads_(plan_.shape.num_elements() / (queries_ * width_)),
+        data_(views_.size()) {
+    // Whole tiles of scores in half of L1, but enough to repay reading the keys from further away.
+    const auto fitting = static_cast<int64_t>(simd::Caches().l1 / 2 / sizeof(float)) / keys_;
+    block_ = std::min(queries_, std::clamp<int64_t>(fitting / 12 * 12, 24, 96));
+    blocks_ = simd::DivideUp(queries_, block_);
+    // Each part of a head packs the keys and values again.
+    parts_ = heads_ % k.pool().threads() == 0
+                 ? 1
+                 : std::min(blocks_, simd::DivideUp(4 * int64_t{k.pool().threads()}, heads_));
+    if (queries_ > kFewQueries) {
+      packed_keys_ = simd::PackedSize(depth_, keys_);
+      packed_values_ = simd::PackedSize(keys_, width_);
+    }
+    room_ = simd::DivideUp(packed_keys_ + packed_values_ + block_ * keys_, 16) * 16;
+  }
+
+  void operator()(KernelContext& k) {
+    for (int i = 0; i < std::ssize(views_); ++i) data_[i] = ViewData(k, i, views_[i]);
+    float* out = k.output(0).base<float>();
+    const double scores = static_cast<double>(heads_ * (queries_ + 2)) * static_cast<double>(keys_);
+    ThreadPool& pool = k.pool().WorthSplitting(scores * static_cast<double>(depth_ + width_ + 32) / 16)
+                           ? k.pool()
+                           : ThreadPool::Serial();
+    auto* scratch = k.Scratch<float>(room_ * pool.threads());
+    pool.Run(heads_ * parts_, [&](int64_t task, int worker) {
+      RunHead(task / parts_, simd::ShareOf(blocks_, parts_, task % parts_), scratch + worker * room_, out);
+    });
+  }
+
+ private:
+  // So few read the keys and values where they lie.
+  static constexpr int64_t kFewQueries = 4;
+
+  const float* HeadOf(int view, int64_t head) const {
+    return data_[view] + HeadOffset(views_[view].sizes, views_[view].strides, head);
+  }
+
+  simd::RightMatrix RightOf(int view, int64_t head, float* room) const {
+    const View& v = views_[view];
+    const simd::RightMatrix matrix{HeadOf(view, head), RowOf(v.strides), v.strides.back()};
+    if (queries_ <= kFewQueries) return matrix;
+    simd::PackRows(matrix, {0, RowOf(v.sizes)}, RowOf(v.sizes), v.sizes.back(), nullptr, room);
+    return simd::RightMatrix::Packed(room);
+  }
+
+  void Apply(const AttentionPlan::Step& step, int64_t head, simd::Range rows, float* scores) const {
+    if (step.unary != simd::Unary::kNone) return LoopOf(step.unary)(scores, scores, scores, rows.size() * keys_);
+    const Dims& strides = views_[step.view].strides;
+    const simd::ElementLoop loop =
+        LoopOf(step.binary, strides.back() == 0 ? simd::Repeat::kSecond : simd::Repeat::kNeither);
+    const float* operand = HeadOf(step.view, head) + rows.begin * RowOf(strides);
+    if (RowOf(strides) == keys_ * strides.back()) return loop(scores, operand, scores, rows.size() * keys_);
+    for (int64_t r = 0; r < rows.size(); ++r, scores += keys_)
+      loop(scores, operand + r * RowOf(strides), scores, keys_);
+  }
+
+  void RunHead(int64_t head, simd::Range blocks, float* room, float* out) const {
+    const simd::RightMatrix keys = RightOf(kKeys, head, room);
+    const simd::RightMatrix values = RightOf(kValues, head, room + packed_keys_);
+    float* scores = room + packed_keys_ + packed_values_;
+    const Dims& strides = views_[kQueries].strides;
+    const float* queries = HeadOf(kQueries, head);
+    out += HeadOffset(views_[kQueries].sizes, plan_.strides, head);
+    for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+      const simd::Range rows = {block * block_, std::min((block + 1) * block_, queries_)};
+      simd::Multiply({.rows = rows.size(),
+                      .columns = keys_,
+                      .depth = depth_,
+                      .a = {queries + rows.begin * RowOf(strides), {RowOf(strides)}, strides.back()},
+                      .b = keys,
+                      .c = scores,
+                      .c_rows = {keys_}});
+      for (const AttentionPlan::Step& step : plan_.before) Apply(step, head, rows, scores);
+      simd::Softmax(scores, scores, rows.size(), keys_);
+      for (const AttentionPlan::Step& step : plan_.after) Apply(step, head, rows, scores);
+      simd::Multiply({.rows = rows.size(),
+                      .columns = width_,
+                      .depth = keys_,
+                      .a = {scores, {keys_}},
+                      .b = values,
+                      .c = out + rows.begin * RowOf(plan_.strides),
+                      .c_rows = {RowOf(plan_.strides)}});
+    }
+  }
+
+  AttentionPlan plan_;
+  std::vector<View> views_;
+  int64_t queries_;
+  int64_t depth_;
+  int64_t keys_;
+  int64_t width_;
+  int64_t heads_;
+  std::vector<const float*> data_;
+  int64_t block_;   // Queries at a time.
+  int64_t blocks_;  // In a head.
+  int64_t parts_;   // Tasks for a head.
+  // Floats of scratch memory for one thread.
+  int64_t packed_keys_ = 0;
+  int64_t packed_values_ = 0;
+  int64_t room_;
+};
+
+void AttentionShape(ShapeContext& c) { c.set_output(0, c.attrs().Opaque<AttentionPlan>(kPlanAttr).shape); }
+
+Kernel PrepareAttention(KernelContext& k) { return Attention(k); }
+
+constexpr OpRecord kOps[] = {{.name = kAttention, .shape = AttentionShape, .prepare = PrepareAttention}};
+const OpFamily kFamily(kOps);
+
+}  // namespace
+}  // namespace runnel

@@ -1,0 +1,35 @@
+// Reading one item of a sequence that is kept as a dense tensor.
+
+#include "ops/fused/fused.h"
+#include "ops/op.h"
+
+namespace runnel {
+namespace {
+
+int64_t CheckedIndex(const Tensor& items, const Tensor& index) {
+  const int64_t i = index.item<int32_t>();
+  Require(i >= 0 && i < items.dim_size(0), "there is no item {} in a list of {} items", i, items.dim_size(0));
+  return i;
+}
+
+void ItemShape(ShapeContext& c) { c.set_output(0, c.input_at_least(0, 1).Sub(1)); }
+
+void Item(KernelContext& k) {
+  const int64_t size = k.output_shape(0).num_elements();
+  CopyElements(k.output(0), 0, k.input(0), CheckedIndex(k.input(0), k.input(1)) * size, size);
+}
+
+constexpr OpRecord kOps[] = {{.name = kItem, .shape = ItemShape, .run = Item}};
+const OpFamily kFamily(kOps);
+
+}  // namespace
+
+const float* ViewData(const KernelContext& k, int i, const View& view) {
+  const Tensor& tensor = k.input(i);
+  const float* data = tensor.base<float>() + view.offset;
+  if (view.index_input < 0) return data;
+  const int64_t index = CheckedIndex(tensor, k.input(view.index_input));
+  return data + index * (tensor.NumElements() / tensor.dim_size(0));
+}
+
+}  // namespace runnel
