@@ -31,8 +31,8 @@ std::string StepProfile::Text() {
     const double first = times[0];
     std::ranges::sort(times);
     const double median = times[(times.size() - 1) / 2];
-    text += Format("{:9.1f} us x{:<6} {:6.1f} GFLOP/s  first {:8.1f}  {} {}  {}\n", median, times.size(),
-                   entry.flops / median / 1e3, first, entry.op, entry.description, key.second);
+    text += Format("{:9.1f} us x{:<6} {:6.1f} GFLOP/s  best {:8.1f}  first {:8.1f}  {} {}  {}\n", median, times.size(),
+                   entry.flops / median / 1e3, times[0], first, entry.op, entry.description, key.second);
     totals[entry.op] += median;
   }
   for (const auto& [op, total] : totals) text += Format("{:9.1f} us  all {}\n", total, op);

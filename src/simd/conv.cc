@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "simd/transpose.h"
+#include "simd/winograd.h"
 
 namespace runnel::simd {
 namespace {
@@ -20,33 +21,47 @@ bool WinogradAllowed() {
 }
 
 bool SuitsWinograd(const ConvShape& shape) {
-  const auto suits = [](const ConvAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const auto suits = [](const ConvAxis& axis) { return axis.stride == 1 && axis.dilation <= axis.output; };
   return shape.groups == 1 && shape.out_channels > 4 && shape.IsPlanar() && suits(shape.height()) &&
          suits(shape.width());
 }
 
-// The time of a 3x3 convolution in vector multiply-adds; a tile of 1 is the direct method.
-double CostOf(const ConvShape& shape, int tile, bool packed_once) {
+// The time of a convolution in vector multiply-adds, by the direct method if there are no transforms.
+double CostOf(const ConvShape& shape, const WinogradTransforms* transforms, bool packed_once) {
   // Reading a vector of weights from memory takes about as long as this many multiply-adds, and overlaps with them.
   constexpr double kWeightCost = 16;
   // Transforming one of a tile's points, with the trip to L2 and back.
   constexpr double kTransformCost = 9;
-  const auto points = static_cast<double>((tile + 2) * (tile + 2));
-  const auto tiles =
-      static_cast<double>(shape.batch * DivideUp(shape.height().output, tile) * DivideUp(shape.width().output, tile));
+  auto points = static_cast<double>(shape.taps());
+  auto tiles = static_cast<double>(shape.batch * shape.output_pixels());
   const auto in_vectors = static_cast<double>(DivideUp(shape.in_channels, VectorWidth()));
   const auto out_vectors = static_cast<double>(DivideUp(shape.out_channels, VectorWidth()));
+  double each_tile = 0;
+  if (transforms != nullptr) {
+    const auto along = [](const ConvAxis& axis, int64_t tile) { return TilesAlong(axis.output, tile, axis.dilation); };
+    points = static_cast<double>(transforms->height.points() * transforms->width.points());
+    tiles = static_cast<double>(shape.batch * along(shape.height(), transforms->height.tile) *
+                                along(shape.width(), transforms->width.tile));
+    each_tile = kTransformCost * (in_vectors + 2 * out_vectors);
+  }
   const double each_weight = std::max(tiles, kWeightCost) + (packed_once ? 0 : kWeightCost);
-  const double products = static_cast<double>(shape.in_channels) * out_vectors * each_weight;
-  return points * (products + (tile > 1 ? tiles * kTransformCost * (in_vectors + 2 * out_vectors) : 0));
+  return points * (static_cast<double>(shape.in_channels) * out_vectors * each_weight + tiles * each_tile);
 }
 
-// The side of the best output tile, or 1 for the direct method.
+// The length of the best output tile, or 1 for the direct method.
 int ChooseTile(const ConvShape& shape, bool packed_once) {
   if (!SuitsWinograd(shape) || !WinogradAllowed()) return 1;
-  const int tile = CostOf(shape, 4, packed_once) < CostOf(shape, 2, packed_once) ? 4 : 2;
+  int best = 1;
   // A narrow win is not worth the accuracy and the memory.
-  return CostOf(shape, tile, packed_once) < 0.8 * CostOf(shape, 1, packed_once) ? tile : 1;
+  double least = 0.8 * CostOf(shape, nullptr, packed_once);
+  for (const int tile : {2, 4}) {
+    const WinogradTransforms* transforms = FindWinogradTransforms(shape.height().size, shape.width().size, tile);
+    if (const double cost = CostOf(shape, transforms, packed_once); cost < least) {
+      best = tile;
+      least = cost;
+    }
+  }
+  return best;
 }
 
 // With no strides, a transposed convolution is an ordinary one whose filter has been turned around.

@@ -2,6 +2,7 @@
 
 // Convolutions of floats with the channels last, in up to three spatial dimensions.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -22,6 +23,15 @@ struct ConvAxis {
   int64_t pad = 0;
   int64_t output = 1;
 };
+
+// The i below `count` for which start + i * step lies in [0, limit).
+inline Range StepsInside(int64_t start, int64_t step, int64_t count, int64_t limit) {
+  const auto steps_to = [&](int64_t distance) {
+    return distance <= 0 ? 0 : step == 1 ? distance : (distance - 1) / step + 1;
+  };
+  const int64_t begin = std::min(count, steps_to(-start));
+  return {begin, std::clamp(steps_to(limit - start), begin, count)};
+}
 
 // Always in terms of the forward convolution. The filter is [depth, height, width, in_channels / groups, out_channels].
 // No size may be zero.
@@ -80,7 +90,7 @@ std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape, boo
 std::unique_ptr<Convolver> DirectConvolver(const ConvShape& shape, bool transposed);
 std::unique_ptr<Convolver> DepthwiseConvolver(const ConvShape& shape);
 std::unique_ptr<Convolver> TransposedDepthwiseConvolver(const ConvShape& shape);
-// For planar 3x3 filters with no stride, dilation or groups. `tile`, the side of an output tile, is 2 or 4.
+// For planar convolutions with no stride or groups, and a window and tile that FindWinogradTransforms knows.
 std::unique_ptr<Convolver> WinogradConvolver(const ConvShape& shape, int tile);
 
 // The gradient with respect to the filter. `scratch` is called at most once, and gives floats aligned to 64 bytes.

@@ -11,13 +11,6 @@
 namespace runnel::simd {
 namespace {
 
-// The i below `count` for which start + i * step lies in [0, limit).
-Range StepsInside(int64_t start, int64_t step, int64_t count, int64_t limit) {
-  const int64_t begin = std::min(count, start < 0 ? (-start - 1) / step + 1 : 0);
-  const int64_t end = std::min(count, start < limit ? (limit - start - 1) / step + 1 : 0);
-  return {begin, std::max(begin, end)};
-}
-
 // The outputs whose tap `tap` falls inside the input.
 Range OutputsInside(const ConvAxis& axis, int64_t tap) {
   return StepsInside(tap * axis.dilation - axis.pad, axis.stride, axis.output, axis.input);
@@ -91,16 +84,27 @@ class Depthwise final : public DepthwiseBase {
     const int64_t channels = shape_.out_channels;
     const int64_t line = shape_.width().input * channels;
     const ConvAxis& height = shape_.height();
-    pool.For(shape_.batch * height.output, RowCost(shape_), [&](int64_t begin, int64_t end) {
+    // Sequences have few rows, and those so long that they are cut into pieces.
+    const ConvAxis& width = shape_.width();
+    const int64_t pieces = DivideUp(width.output, kLongestPiece);
+    pool.For(shape_.batch * height.output * pieces, RowCost(shape_) / pieces, [&](int64_t begin, int64_t end) {
+      ConvShape piece = shape_;
       for (int64_t i = begin; i < end; ++i) {
-        const float* image = input + i / height.output * height.input * line;
-        const int64_t offset = i * shape_.width().output * channels;
+        const int64_t row = i / pieces;
+        const int64_t first = i % pieces * kLongestPiece;
+        piece.axes[2].pad = width.pad - first * width.stride;
+        piece.axes[2].output = std::min(kLongestPiece, width.output - first);
+        const float* image = input + row / height.output * height.input * line;
+        const int64_t offset = (row * width.output + first) * channels;
         ConvolveDepthwiseRow(
-            shape_, i % height.output, channels, [&](int64_t y) { return image + y * line; }, channels, args.weights,
+            piece, row % height.output, channels, [&](int64_t y) { return image + y * line; }, channels, args.weights,
             args.epilogue.At(offset, 0), args.output + offset);
       }
     });
   }
+
+ private:
+  static constexpr int64_t kLongestPiece = 128;
 };
 
 // Each row of the result gathers from the rows of the gradient whose windows cover it.

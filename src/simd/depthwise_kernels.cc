@@ -91,31 +91,43 @@ void Slide(const DepthwiseRow& row) {
 }
 
 // Any window, stride, dilation and number of channels.
-void SlideAnyWindow(const DepthwiseRow& row) {
-  constexpr int kPixels = 4;
+template <int kPixels, bool kEdge>
+void SlideAnyPixels(const DepthwiseRow& row, int64_t first) {
   const ConvAxis axis = row.axis;
-  for (int64_t first = 0; first < axis.output; first += kPixels) {
-    ForEachVector(row.channels, [&](int64_t c, auto lanes) RUNNEL_INLINE {
-      Floats sums[kPixels];
-      RUNNEL_UNROLL(p, kPixels) sums[p] = row.bias != nullptr ? lanes.Load(row.bias + c) : Splat(0);
-      const float* weights = row.weights + c;
-      for (int64_t y = 0; y < row.input_count; ++y) {
-        for (int64_t t = 0; t < axis.size; ++t, weights += row.weight_stride) {
-          const Floats tap = lanes.Load(weights);
-          RUNNEL_UNROLL(p, kPixels) {
-            const int64_t x = (first + p) * axis.stride + t * axis.dilation - axis.pad;
-            if (Inside(x, axis.input)) {
-              sums[p] = hn::MulAdd(lanes.Load(row.inputs[y] + x * row.input_stride + c), tap, sums[p]);
-            }
-          }
+  const int64_t step = axis.stride * row.input_stride;
+  ForEachVector(row.channels, [&](int64_t c, auto lanes) RUNNEL_INLINE {
+    Floats sums[kPixels];
+    RUNNEL_UNROLL(p, kPixels) sums[p] = row.bias != nullptr ? lanes.Load(row.bias + c) : Splat(0);
+    const float* weights = row.weights + c;
+    for (int64_t y = 0; y < row.input_count; ++y) {
+      const float* input = row.inputs[y] + c;
+      for (int64_t t = 0; t < axis.size; ++t, weights += row.weight_stride) {
+        const Floats tap = lanes.Load(weights);
+        const int64_t x = first * axis.stride + t * axis.dilation - axis.pad;
+        int64_t at = x * row.input_stride;
+        RUNNEL_UNROLL(p, kPixels) {
+          if (!kEdge || Inside(x + p * axis.stride, axis.input))
+            sums[p] = hn::MulAdd(lanes.Load(input + at), tap, sums[p]);
+          at = Opaque(at + step);
         }
       }
-      RUNNEL_UNROLL(p, kPixels) {
-        if (first + p < axis.output) {
-          lanes.Store(Clip(sums[p], row.min, row.max), row.output + (first + p) * row.output_stride + c);
-        }
+    }
+    RUNNEL_UNROLL(p, kPixels) {
+      if (!kEdge || first + p < axis.output) {
+        lanes.Store(Clip(sums[p], row.min, row.max), row.output + (first + p) * row.output_stride + c);
       }
-    });
+    }
+  });
+}
+
+void SlideAnyWindow(const DepthwiseRow& row) {
+  const ConvAxis& axis = row.axis;
+  for (int64_t first = 0; first < axis.output;) {
+    const int64_t left = first * axis.stride - axis.pad;
+    const bool inside =
+        left >= 0 && first + 8 <= axis.output && left + 7 * axis.stride + (axis.size - 1) * axis.dilation < axis.input;
+    inside ? SlideAnyPixels<8, false>(row, first) : SlideAnyPixels<4, true>(row, first);
+    first += inside ? 8 : 4;
   }
 }
 

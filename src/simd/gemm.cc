@@ -154,9 +154,13 @@ class BlockedProduct {
     const Epilogue& epilogue = p_.epilogue;
     const bool resumes = depths.begin > 0 || p_.accumulate;
     const bool last = depths.end == p_.depth;
-    const bool stores_in_place = padded == count && p_.c_rows.offsets == nullptr;
+    const bool scatters = p_.c_rows.offsets != nullptr;
+    const bool only_stores =
+        !resumes && (!last || (epilogue.activation == Activation::kNone && epilogue.residual == nullptr));
+    const bool stores_in_place = padded == count && (!scatters || only_stores);
     const bool finishes = last && stores_in_place && epilogue.activation == Activation::kNone;
     args.residual = nullptr;
+    args.c_offsets = scatters && stores_in_place ? p_.c_rows.offsets + rows.begin : nullptr;
     args.min = finishes ? epilogue.min : Epilogue().min;
     args.max = finishes ? epilogue.max : Epilogue().max;
     args.start = epilogue.bias != nullptr ? epilogue.bias + column : kZeros;
@@ -167,7 +171,7 @@ class BlockedProduct {
     }
 
     const int64_t stride = args.c_stride = p_.c_rows.stride;
-    args.c = p_.c + rows.begin * stride + column;
+    args.c = p_.c + (scatters ? 0 : rows.begin * stride) + column;
     if (resumes) {
       args.start = args.c;
       args.start_stride = stride;
@@ -186,7 +190,7 @@ class BlockedProduct {
     return count;
   }
 
-  // Tiles write whole vectors at even strides, so ragged or scattered results go through a buffer.
+  // Tiles write whole vectors and read only at even strides, so ragged and most scattered results go through a buffer.
   void RunThroughBuffer(TileArgs& args, Range rows, Range columns, int64_t padded, bool resumes, bool last,
                         FunctionRef<void(int64_t)> run) const {
     alignas(64) float sums[kFinishRows * kMaxPanelWidth];

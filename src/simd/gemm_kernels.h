@@ -31,7 +31,8 @@ struct TileArgs {
   int64_t start_stride;
   float* c;
   int64_t c_stride;
-  const float* residual;  // May be null. Has the stride of c.
+  const int64_t* c_offsets;  // If not null, rows start here instead, and there is no residual.
+  const float* residual;     // May be null. Has the stride of c.
   float min;
   float max;
   // Weights that will be needed next. They are drawn into L2 this many bytes at a time while the tiles are computed.

@@ -73,6 +73,13 @@ void Tile(TileArgs& args, int64_t tiles) {
       start += args.start_stride;
     }
     args.start = start;
+    if (const float* residual = args.residual; residual != nullptr) {
+      RUNNEL_UNROLL(r, kRows) {
+        RUNNEL_UNROLL(line, (kVectors * kLanes + 15) / 16)
+        PrefetchToL2(reinterpret_cast<uintptr_t>(residual + line * 16));
+        residual += args.c_stride;
+      }
+    }
 
     // Once there is nothing left to fetch, the hint names a line that is at hand.
     const bool fetching = kPrefetches && args.prefetch < args.prefetch_end;
@@ -120,6 +127,11 @@ void Tile(TileArgs& args, int64_t tiles) {
       RUNNEL_UNROLL(r, kRows) RUNNEL_UNROLL(v, kVectors) sums[r][v] = AtMost(sums[r][v], max);
     }
     float* c = args.c;
+    if (const int64_t* offsets = args.c_offsets; offsets != nullptr) {
+      RUNNEL_UNROLL(r, kRows) RUNNEL_UNROLL(v, kVectors) StoreAll(sums[r][v], c + offsets[r] + v * kLanes);
+      args.c_offsets += kRows;
+      continue;
+    }
     RUNNEL_UNROLL(r, kRows) {
       RUNNEL_UNROLL(v, kVectors) StoreAll(sums[r][v], c + v * kLanes);
       c += c_stride;

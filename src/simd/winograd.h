@@ -1,11 +1,14 @@
 #pragma once
 
-// The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3). A tile of 2 has 4x4 points and a tile of 4 has 6x6. Each
-// point has a plane of its own, `plane_stride` floats from the last, in which a matrix product then runs.
+// The transforms of Winograd's minimal filtering. Along each axis, a tile of results and the window make 1, 4 or 6
+// points. Each point has a plane of its own, `plane_stride` floats from the last, in which a matrix product then runs.
 
 #include <cstdint>
 
 namespace runnel::simd {
+
+inline constexpr int kMaxWinogradPoints = 36;
+inline constexpr int kMaxWinogradPixels = 16;
 
 struct WinogradTile {
   const float* bias;  // Whole vectors.
@@ -17,15 +20,29 @@ struct WinogradTile {
 };
 
 struct WinogradTransforms {
+  struct Axis {
+    int64_t window;
+    int64_t tile;
+    int64_t points() const { return window + tile - 1; }
+  };
+  Axis height;
+  Axis width;
   // `pixels` has a pointer for each point. Writes whole vectors.
   void (*input)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride);
-  // The nine taps lie `tap_stride` apart. `scale` may be null. Writes whole vectors, filled with zeros.
+  // The taps lie `tap_stride` apart. `scale` may be null. Writes whole vectors, filled with zeros.
   void (*filter)(const float* taps, int64_t tap_stride, int64_t channels, const float* scale, float* planes,
                  int64_t plane_stride);
   // `channels` must be whole vectors.
   void (*output)(const float* planes, int64_t plane_stride, int64_t channels, const WinogradTile& tile);
 };
 
-const WinogradTransforms& WinogradTransformsFor(int tile);
+// For a tile that is `tile` long along each axis on which the window is longer than 1. Null if there are none.
+const WinogradTransforms* FindWinogradTransforms(int64_t window_height, int64_t window_width, int tile);
+
+// The tiles along an axis. The results of one lie `dilation` apart, so that many tiles are interleaved.
+inline int64_t TilesAlong(int64_t results, int64_t tile, int64_t dilation) {
+  const int64_t rest = results % (tile * dilation);
+  return (results - rest) / tile + (rest < dilation ? rest : dilation);
+}
 
 }  // namespace runnel::simd

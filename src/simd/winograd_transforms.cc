@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 
 #include "simd/winograd.h"
@@ -14,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace runnel::simd::HWY_NAMESPACE {
 namespace {
 
-// The small tile interpolates at 0, ±1 and infinity, and the large at 0, ±kA, ±kB and infinity. Points on both sides
+// Four points interpolate at 0, ±1 and infinity, and six at 0, ±kA, ±kB and infinity. Points on both sides
 // of 1 lose less accuracy than the textbook's 1 and 2, and the powers of these are exact in a float.
 constexpr float kA = 0.625F;
 constexpr float kB = 1.5F;
@@ -23,6 +24,10 @@ constexpr float kBB = kB * kB;
 
 HWY_INLINE Floats Plus(Floats sum, float factor, Floats x) { return hn::MulAdd(Splat(factor), x, sum); }
 HWY_INLINE Floats Minus(Floats sum, float factor, Floats x) { return hn::NegMulAdd(Splat(factor), x, sum); }
+
+HWY_INLINE void InputLine(const Floats (&d)[1], Floats (&to)[1]) { to[0] = d[0]; }
+HWY_INLINE void FilterLine(const Floats (&g)[1], Floats (&to)[1]) { to[0] = g[0]; }
+HWY_INLINE void OutputLine(const Floats (&m)[1], Floats (&to)[1]) { to[0] = m[0]; }
 
 HWY_INLINE void InputLine(const Floats (&d)[4], Floats (&to)[4]) {
   to[0] = d[0] - d[2];
@@ -57,83 +62,99 @@ HWY_INLINE void InputLine(const Floats (&d)[6], Floats (&to)[6]) {
   to[5] = Minus(Minus(d[5], kBB, d[3]), kAA, odd_a);
 }
 
-HWY_INLINE void FilterLine(const Floats (&g)[3], Floats (&to)[6]) {
-  constexpr float kOverA = 1 / (2 * kAA * (kAA - kBB));
-  constexpr float kOverB = 1 / (2 * kBB * (kBB - kAA));
-  const Floats even_a = Plus(g[0], kAA, g[2]);
-  const Floats even_b = Plus(g[0], kBB, g[2]);
-  to[0] = g[0] * Splat(1 / (kAA * kBB));
-  to[1] = Plus(even_a, kA, g[1]) * Splat(kOverA);
-  to[2] = Minus(even_a, kA, g[1]) * Splat(kOverA);
-  to[3] = Plus(even_b, kB, g[1]) * Splat(kOverB);
-  to[4] = Minus(even_b, kB, g[1]) * Splat(kOverB);
-  to[5] = g[2];
+// g[first] + square * g[first + 2] + ...
+template <int kTaps>
+HWY_INLINE Floats AlternateTaps(const Floats (&g)[kTaps], int first, float square) {
+  Floats sum = g[kTaps - 1 - first];
+  RUNNEL_UNROLL(i, kTaps / 2 - first) sum = Plus(g[kTaps - 3 - first - 2 * i], square, sum);
+  return sum;
 }
 
-HWY_INLINE void OutputLine(const Floats (&m)[6], Floats (&to)[4]) {
+template <int kTaps>
+HWY_INLINE void FilterLine(const Floats (&g)[kTaps], Floats (&to)[6]) {
+  constexpr float kOverA = 1 / (2 * kAA * (kAA - kBB));
+  constexpr float kOverB = 1 / (2 * kBB * (kBB - kAA));
+  const Floats even_a = AlternateTaps(g, 0, kAA);
+  const Floats odd_a = AlternateTaps(g, 1, kAA);
+  const Floats even_b = AlternateTaps(g, 0, kBB);
+  const Floats odd_b = AlternateTaps(g, 1, kBB);
+  to[0] = g[0] * Splat(1 / (kAA * kBB));
+  to[1] = Plus(even_a, kA, odd_a) * Splat(kOverA);
+  to[2] = Minus(even_a, kA, odd_a) * Splat(kOverA);
+  to[3] = Plus(even_b, kB, odd_b) * Splat(kOverB);
+  to[4] = Minus(even_b, kB, odd_b) * Splat(kOverB);
+  to[5] = g[kTaps - 1];
+}
+
+template <int kTile>
+HWY_INLINE void OutputLine(const Floats (&m)[6], Floats (&to)[kTile]) {
   const Floats even_a = m[1] + m[2];
   const Floats odd_a = m[1] - m[2];
   const Floats even_b = m[3] + m[4];
   const Floats odd_b = m[3] - m[4];
   to[0] = m[0] + even_a + even_b;
-  to[1] = Plus(odd_a * Splat(kA), kB, odd_b);
-  to[2] = Plus(even_a * Splat(kAA), kBB, even_b);
-  to[3] = Plus(Plus(m[5], kA * kAA, odd_a), kB * kBB, odd_b);
+  to[1] = Plus(kTile == 2 ? Plus(m[5], kA, odd_a) : odd_a * Splat(kA), kB, odd_b);
+  if constexpr (kTile == 4) {
+    to[2] = Plus(even_a * Splat(kAA), kBB, even_b);
+    to[3] = Plus(Plus(m[5], kA * kAA, odd_a), kB * kBB, odd_b);
+  }
 }
 
-// Applies a line's transform along the rows of a square and then down its columns. Loads go row by row, and stores
+// Applies a line's transform along the rows of a block and then down its columns. Loads go row by row, and stores
 // column by column.
-template <int kFrom, int kTo, void (&kLine)(const Floats (&)[kFrom], Floats (&)[kTo]), class Load, class Store>
-HWY_INLINE void TransformSquare(const Load& load, const Store& store) {
-  Floats half[kTo][kFrom];
-  RUNNEL_UNROLL(y, kFrom) {
-    Floats line[kFrom];
-    Floats result[kTo];
-    RUNNEL_UNROLL(x, kFrom) line[x] = load(y, x);
-    kLine(line, result);
-    RUNNEL_UNROLL(x, kTo) half[x][y] = result[x];
+template <int kRows, int kColumns, int kNewRows, int kNewColumns, class Line, class Load, class Store>
+HWY_INLINE void TransformBlock(const Line& transform, const Load& load, const Store& store) {
+  Floats half[kNewColumns][kRows];
+  RUNNEL_UNROLL(y, kRows) {
+    Floats line[kColumns];
+    Floats result[kNewColumns];
+    RUNNEL_UNROLL(x, kColumns) line[x] = load(y, x);
+    transform(line, result);
+    RUNNEL_UNROLL(x, kNewColumns) half[x][y] = result[x];
   }
-  RUNNEL_UNROLL(x, kTo) {
-    Floats result[kTo];
-    kLine(half[x], result);
-    RUNNEL_UNROLL(y, kTo) store(y, x, result[y]);
+  RUNNEL_UNROLL(x, kNewColumns) {
+    Floats result[kNewRows];
+    transform(half[x], result);
+    RUNNEL_UNROLL(y, kNewRows) store(y, x, result[y]);
   }
 }
 
-// Planes are in the order of the stores, so the output's transform meets each square transposed.
-template <int kTile>
+// Planes are in the order of the stores, so the output's transform meets each block transposed.
+template <int kDown, int kAcross>
 void TransformInput(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride) {
-  constexpr int kSide = kTile + 2;
   ForEachVector(channels, [&](int64_t c, auto lanes) RUNNEL_INLINE {
     int64_t at = c;
-    TransformSquare<kSide, kSide, InputLine>([&](int y, int x)
-                                                 RUNNEL_INLINE { return lanes.Load(pixels[y * kSide + x] + c); },
-                                             [&](int /*y*/, int /*x*/, Floats v) RUNNEL_INLINE {
-                                               StoreAll(v, planes + at);
-                                               at = Opaque(at + plane_stride);
-                                             });
+    TransformBlock<kDown, kAcross, kDown, kAcross>(
+        [](const auto& from, auto& to) RUNNEL_INLINE { InputLine(from, to); },
+        [&](int y, int x) RUNNEL_INLINE { return lanes.Load(pixels[y * kAcross + x] + c); },
+        [&](int /*y*/, int /*x*/, Floats v) RUNNEL_INLINE {
+          StoreAll(v, planes + at);
+          at = Opaque(at + plane_stride);
+        });
   });
 }
 
-template <int kTile>
+template <int kHeight, int kWidth, int kDown, int kAcross>
 void TransformFilter(const float* taps, int64_t tap_stride, int64_t channels, const float* scale, float* planes,
                      int64_t plane_stride) {
   for (int64_t c = 0; c < channels; c += kLanes) {
     const PartVector lanes = {std::min(kLanes, channels - c)};
     const Floats factor = scale != nullptr ? lanes.Load(scale + c) : Splat(1);
-    TransformSquare<3, kTile + 2, FilterLine>(
-        [&](int y, int x) RUNNEL_INLINE { return lanes.Load(taps + (y * 3 + x) * tap_stride + c) * factor; },
-        [&](int y, int x, Floats v) RUNNEL_INLINE { StoreAll(v, planes + (x * (kTile + 2) + y) * plane_stride + c); });
+    TransformBlock<kHeight, kWidth, kDown, kAcross>(
+        [](const auto& from, auto& to) RUNNEL_INLINE { FilterLine(from, to); },
+        [&](int y, int x) RUNNEL_INLINE { return lanes.Load(taps + (y * kWidth + x) * tap_stride + c) * factor; },
+        [&](int y, int x, Floats v) RUNNEL_INLINE { StoreAll(v, planes + (x * kDown + y) * plane_stride + c); });
   }
 }
 
-template <int kTile>
+template <int kDown, int kAcross, int kHeight, int kWidth>
 void TransformOutput(const float* planes, int64_t plane_stride, int64_t channels, const WinogradTile& to) {
   const WinogradTile tile = to;
   for (int64_t c = 0; c < channels; c += kLanes) {
     int64_t at = c;
     const Floats bias = LoadAll(tile.bias + c);
-    TransformSquare<kTile + 2, kTile, OutputLine>(
+    TransformBlock<kAcross, kDown, kWidth, kHeight>(
+        [](const auto& from, auto& into) RUNNEL_INLINE { OutputLine(from, into); },
         [&](int /*x*/, int /*y*/) RUNNEL_INLINE {
           const Floats v = LoadAll(planes + at);
           at = Opaque(at + plane_stride);
@@ -145,8 +166,22 @@ void TransformOutput(const float* planes, int64_t plane_stride, int64_t channels
   }
 }
 
-constexpr WinogradTransforms kSmallTile = {TransformInput<2>, TransformFilter<2>, TransformOutput<2>};
-constexpr WinogradTransforms kLargeTile = {TransformInput<4>, TransformFilter<4>, TransformOutput<4>};
+template <int kHeight, int kWidth, int kTile>
+constexpr WinogradTransforms TransformsOf() {
+  constexpr int kTileHeight = kHeight > 1 ? kTile : 1;
+  constexpr int kTileWidth = kWidth > 1 ? kTile : 1;
+  constexpr int kDown = kHeight + kTileHeight - 1;
+  constexpr int kAcross = kWidth + kTileWidth - 1;
+  return {{kHeight, kTileHeight},
+          {kWidth, kTileWidth},
+          TransformInput<kDown, kAcross>,
+          TransformFilter<kHeight, kWidth, kDown, kAcross>,
+          TransformOutput<kDown, kAcross, kTileHeight, kTileWidth>};
+}
+
+constexpr WinogradTransforms kAll[] = {TransformsOf<3, 3, 2>(), TransformsOf<3, 3, 4>(), TransformsOf<5, 5, 2>(),
+                                       TransformsOf<1, 3, 4>(), TransformsOf<3, 1, 4>(), TransformsOf<1, 5, 2>(),
+                                       TransformsOf<5, 1, 2>()};
 
 }  // namespace
 }  // namespace runnel::simd::HWY_NAMESPACE
@@ -155,8 +190,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace runnel::simd {
 
-const WinogradTransforms& WinogradTransformsFor(int tile) {
-  return tile == 2 ? *RUNNEL_DISPATCH(kSmallTile) : *RUNNEL_DISPATCH(kLargeTile);
+const WinogradTransforms* FindWinogradTransforms(int64_t window_height, int64_t window_width, int tile) {
+  for (const WinogradTransforms& transforms : *RUNNEL_DISPATCH(kAll)) {
+    if (transforms.height.window == window_height && transforms.width.window == window_width &&
+        std::max(transforms.height.tile, transforms.width.tile) == tile) {
+      return &transforms;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace runnel::simd

@@ -174,6 +174,7 @@ TEST(Convolution, Depthwise) {
       const int64_t stride = dice.Between(1, 2);
       for (int i : {1, 2}) shape.axes[i] = RandomAxis(dice, shape.axes[i].input, size, stride);
     }
+    if (dice.OneIn(10)) shape.axes = {ConvAxis(), ConvAxis(), AnyAxis(dice, 700, 11)};
     shape.groups = shape.in_channels = dice.OneIn(3) ? 48 : dice.Between(2, 70);
     shape.out_channels = shape.in_channels * (dice.OneIn(5) ? 2 : 1);
     ConvCase(dice, shape).CheckAll();
@@ -181,17 +182,22 @@ TEST(Convolution, Depthwise) {
 }
 
 TEST(Convolution, Winograd) {
-  ForEachIsa(40, [](Dice& dice) {
-    ConvShape shape = {.batch = dice.Between(1, 2)};
-    const bool deep = dice.OneIn(8);
-    for (int i : {1, 2}) shape.axes[i] = RandomAxis(dice, dice.Between(1, deep ? 8 : 24), 3);
-    shape.in_channels = dice.Between(1, deep ? 200 : 24);
-    shape.out_channels = dice.OneIn(3) ? 64 : dice.Between(1, deep ? 200 : 40);
-    ConvCase conv(dice, shape);
-    conv.CheckForward(*WinogradConvolver(shape, 2));
-    conv.CheckForward(*WinogradConvolver(shape, 4), 3);
-    conv.CheckTransposed(*ChooseTransposedConvolver(shape, true), 3);
-  });
+  constexpr int kKinds[][3] = {{3, 3, 2}, {3, 3, 4}, {5, 5, 2}, {1, 3, 4}, {3, 1, 4}, {1, 5, 2}, {5, 1, 2}};
+  for (const auto& kind : kKinds) {
+    ForEachIsa(12, [&](Dice& dice) {
+      ConvShape shape = {.batch = dice.Between(1, 2)};
+      const bool deep = dice.OneIn(4);
+      for (int i : {1, 2}) {
+        const int64_t dilation = dice.OneIn(3) ? dice.Between(2, 3) : 1;
+        shape.axes[i] = RandomAxis(dice, dice.Between(1, deep ? 6 : 24), kind[i - 1], 1, dilation);
+      }
+      shape.in_channels = dice.Between(1, deep ? 150 : 24);
+      shape.out_channels = dice.OneIn(3) ? 64 : dice.Between(1, deep ? 150 : 40);
+      ConvCase conv(dice, shape);
+      conv.CheckForward(*WinogradConvolver(shape, kind[2]), 3);
+      conv.CheckTransposed(*ChooseTransposedConvolver(shape, true), 3);
+    });
+  }
 }
 
 // One convolution of a bottleneck, run by itself.

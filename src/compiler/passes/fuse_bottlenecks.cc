@@ -66,10 +66,11 @@ void Fuse(Rewriter& rewriter, const Convolution& depthwise) {
 }
 
 void Run(Rewriter& rewriter) {
+  // A sequence is a single row, and so has no bands.
   for (Op* op : rewriter.program().Ops()) {
     const std::optional<Convolution> conv = Convolution::Of(op);
     if (conv && conv->shape.IsDepthwise() && conv->depthwise && conv->shape.in_channels == conv->shape.out_channels &&
-        conv->residual() == nullptr) {
+        conv->residual() == nullptr && conv->shape.height().output > 1) {
       Fuse(rewriter, *conv);
     }
   }
