@@ -146,11 +146,15 @@ void EagerContext::ClearKernels() {
 
 void EagerContext::AddFunction(FunctionDef function) {
   const std::lock_guard lock(graph_mutex_);
+  const std::string name = function.signature().name();
   ThrowIfError(graph_->AddFunctionDef(std::move(function)));
+  function_uses_.insert(name);
 }
 
 void EagerContext::RemoveFunction(std::string_view name) {
   const std::lock_guard lock(graph_mutex_);
+  if (const auto use = function_uses_.find(name); use != function_uses_.end()) function_uses_.erase(use);
+  if (function_uses_.contains(name)) return;
   ThrowIfError(graph_->mutable_flib_def()->RemoveFunction(name));
   // An edit makes the session forget what it has compiled, so that the name can be given to another function.
   graph_->source_node()->mutable_def();

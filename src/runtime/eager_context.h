@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -35,6 +36,7 @@ class EagerContext {
   // Forgets the prepared kernels and the state that they keep, such as random streams.
   void ClearKernels();
 
+  // A function stays until it has been removed as often as it was added.
   void AddFunction(FunctionDef function);
   void RemoveFunction(std::string_view name);
   const FunctionLibraryDefinition& functions() const { return graph_->flib_def(); }
@@ -52,6 +54,7 @@ class EagerContext {
 
   const std::shared_ptr<Graph> graph_;  // Has only functions.
   std::mutex graph_mutex_;
+  std::multiset<std::string, std::less<>> function_uses_;  // Guarded by `graph_mutex_`.
   GraphSession session_;
   KernelEnvironment step_;
   std::atomic<int> open_steps_{0};

@@ -93,6 +93,8 @@ TEST_F(EagerTest, MistakesAreStatuses) {
 
 TEST_F(EagerTest, AFunctionsNameCanBeUsedAgain) {
   Define("Neg");
+  Define("Neg");
+  TFE_ContextRemoveFunction(context, "F", status);
   EXPECT_EQ(ValuesOf(Execute(Start("F", {HandleOf({3})}))), Floats{-3});
   Define("Square");
   EXPECT_TRUE(Gave(TF_INVALID_ARGUMENT));

@@ -51,6 +51,25 @@ TEST_F(CSessionTest, MistakesInARunAreStatuses) {
   EXPECT_TRUE(Gave(TF_OK));
 }
 
+TEST_F(CSessionTest, KeepsALentFeedOnlyInItsResults) {
+  const TF_Output x = Add(graph, "Placeholder", "x");
+  alignas(64) float memory = 2;
+  for (const char* op : {"Neg", "Identity"}) {
+    const TF_Output y = Add(graph, op, op, {x});
+    bool returned = false;
+    TF_Tensor* feed = TF_NewTensor(
+        TF_FLOAT, nullptr, 0, &memory, sizeof memory,
+        [](void*, size_t, void* flag) { *static_cast<bool*>(flag) = true; }, &returned);
+    TF_Tensor* result = nullptr;
+    TF_SessionRun(Session(), nullptr, &x, &feed, 1, &y, &result, 1, nullptr, 0, nullptr, status);
+    TF_DeleteTensor(feed);
+    EXPECT_EQ(returned, TF_TensorData(result) != &memory);
+    TF_DeleteTensor(result);
+    EXPECT_TRUE(returned);
+    EXPECT_EQ(memory, 2);
+  }
+}
+
 TEST_F(CSessionTest, OutlivesItsGraph) {
   const TF_Output c = Constant(graph, "c", 4);
   Session();
