@@ -41,6 +41,16 @@ void CopyElements(DataType type, void* to, const void* from, int64_t count) {
   if (count <= 0 || to == from) return;
   if (DataTypeCanUseMemcpy(type)) {
     std::memcpy(to, from, count * DataTypeSize(type));
+  } else if (type == DT_STRING) {
+    auto* target = static_cast<tstring*>(to);
+    for (const tstring& text : Span<const tstring>(static_cast<const tstring*>(from), count)) {
+      // A small string is nothing but its own bytes.
+      if (text.type() == tstring::SMALL && target->type() == tstring::SMALL) {
+        std::memcpy(static_cast<void*>(target++), &text, sizeof(tstring));
+      } else {
+        *target++ = text;
+      }
+    }
   } else {
     Dispatch(kObjectTypes, type,
              [&]<class T>() { std::copy_n(static_cast<const T*>(from), count, static_cast<T*>(to)); });

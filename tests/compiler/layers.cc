@@ -76,8 +76,10 @@ std::string Layers::Activation(const std::string& x, int which) {
       return g.Op("Maximum", {times(Number(0.1F), x), x});
     case 8:
       return g.Op("Minimum", {g.Op("Relu", {x}), Number(0.75)});
+    case 9:
+      return g.Op("Select", {g.Op("Greater", {x, Number(0)}), x, times(x, Weights(channels))});
     default:
-      return g.Op(std::vector{"Relu", "Relu6", "LeakyRelu", "Sigmoid", "Tanh", "Elu"}.at(which - 9), {x});
+      return g.Op(std::vector{"Relu", "Relu6", "LeakyRelu", "Sigmoid", "Tanh", "Elu"}.at(which - 10), {x});
   }
 }
 

@@ -12,7 +12,7 @@ namespace runnel::test {
 // Tensors are float and NHWC. Two of these with one seed build the same graph.
 class Layers {
  public:
-  static constexpr int kActivations = 15;
+  static constexpr int kActivations = 16;
 
   Layers(TestGraph& graph, uint64_t seed) : g(graph), random_(seed) {}
 

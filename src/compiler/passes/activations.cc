@@ -111,6 +111,8 @@ struct Slopes {
     const auto larger = [](float a, float b) { return std::max(a, b); };
     const auto smaller = [](float a, float b) { return std::min(a, b); };
     const Slopes& a = in[0];
+    if (op.is("Select") || op.is("SelectV2")) return Choose(a, in[1], in[2]);
+    if (std::ranges::any_of(in, &Slopes::is_test)) return std::nullopt;
     if (op.is("Relu")) return Join(a, {{0}, {0}}, larger, smaller);
     if (op.is("Neg")) return Join({{0}, {0}}, a, std::minus(), std::minus());
     if (op.is("Abs")) return Join(a, Join({{0}, {0}}, a, std::minus(), std::minus()), larger, smaller);
@@ -121,21 +123,38 @@ struct Slopes {
     if (!a.IsLinear() || !b.IsLinear()) return std::nullopt;
     if (op.is("AddV2") || op.is("Add")) return Join(a, b, std::plus(), std::plus());
     if (op.is("Sub")) return Join(a, b, std::minus(), std::minus());
+    if (op.is("Greater") || op.is("GreaterEqual")) return Test(a, b);
+    if (op.is("Less") || op.is("LessEqual")) return Test(b, a);
     if (op.is("Maximum")) return Join(a, b, larger, smaller);
     if (op.is("Minimum")) return Join(a, b, smaller, larger);
     return std::nullopt;
   }
 
   std::optional<SpelledActivation> AsActivation() const {
-    if (std::ranges::count(above, 1.0F) != std::ssize(above)) return std::nullopt;
+    if (is_test || std::ranges::count(above, 1.0F) != std::ssize(above)) return std::nullopt;
     return SpelledActivation{Activation::kPrelu, below};
   }
 
   Numbers above;
   Numbers below;
   bool constant = false;
+  bool is_test = false;  // A bool, which is true on the sides of zero that have a 1.
 
  private:
+  // Only a comparison of x itself with zero, since others may tie.
+  static std::optional<Slopes> Test(const Slopes& larger, const Slopes& smaller) {
+    const Slopes& x = larger.constant ? smaller : larger;
+    if (larger.constant == smaller.constant || x.above != Numbers{1} || x.below != Numbers{1}) return std::nullopt;
+    return Slopes{{larger.constant ? 0.0F : 1.0F}, {larger.constant ? 1.0F : 0.0F}, false, true};
+  }
+
+  static std::optional<Slopes> Choose(const Slopes& test, const Slopes& yes, const Slopes& no) {
+    if (!test.is_test || yes.is_test || no.is_test || !yes.IsLinear() || !no.IsLinear()) return std::nullopt;
+    const auto first = [](float a, float /*b*/) { return a; };
+    const auto second = [](float /*a*/, float b) { return b; };
+    return test.above[0] != 0 ? Join(yes, no, first, second) : Join(yes, no, second, first);
+  }
+
   bool IsLinear() const { return !constant || std::ranges::count(above, 0.0F) == std::ssize(above); }
 
   static Slopes Join(const Slopes& a, const Slopes& b, FunctionRef<float(float, float)> up,
