@@ -8,11 +8,13 @@
 
 #include <deque>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/huge_page_resource.h"
 #include "base/objects.h"
 #include "ops/kernel_call.h"
 
@@ -121,8 +123,8 @@ class Program {
   // Every live op, in order, each loop before its body. A copy, so a pass may edit while it walks: it should skip
   // ops whose `region` has become null.
   std::vector<Op*> Ops() const;
-  std::deque<Value>& values() { return values_; }
-  const std::deque<Value>& values() const { return values_; }
+  std::pmr::deque<Value>& values() { return values_; }
+  const std::pmr::deque<Value>& values() const { return values_; }
   int value_count() const { return static_cast<int>(values_.size()); }
 
   Value* NewValue(DataType type);
@@ -149,8 +151,11 @@ class Program {
  private:
   void CloneRegion(const Region& from, Region& to);
 
-  std::deque<Op> ops_;
-  std::deque<Value> values_;
+  // Every pass walks all the ops, so they lie side by side whatever the state of the heap.
+  std::pmr::monotonic_buffer_resource op_memory_{HugePageResource()};
+  std::pmr::monotonic_buffer_resource value_memory_{HugePageResource()};
+  std::pmr::deque<Op> ops_{&op_memory_};
+  std::pmr::deque<Value> values_{&value_memory_};
   std::deque<Region> regions_;
   Value* bools_[2] = {};
 };

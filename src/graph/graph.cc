@@ -1,8 +1,6 @@
-// A graph's nodes, and its export. The edges are in graph_edges.cc.
+// A graph's nodes. See also graph_edges.cc and graph_export.cc.
 
 #include "runnel/graph.h"
-
-#include <algorithm>
 
 #include "base/error.h"
 
@@ -12,25 +10,6 @@ namespace {
 // A few bytes of a GraphDef can give a node a million outputs, so a graph's total of such outputs is limited.
 constexpr size_t kWideNodeOutputs = 1024;
 constexpr int64_t kMaxWideOutputs = int64_t{1} << 25;
-
-// Writes the inputs as the edges have them. A data input without an edge stays as it was asked for.
-void ExportInputs(const Node& node, NodeDef& def) {
-  auto& inputs = *def.mutable_input();
-  while (inputs.size() > node.num_inputs() || (!inputs.empty() && inputs.rbegin()->starts_with('^')))
-    inputs.RemoveLast();
-  while (inputs.size() < node.num_inputs()) inputs.Add();
-  std::vector<std::string_view> controls;
-  for (const Edge* edge : node.in_edges()) {
-    if (edge->IsControlEdge()) {
-      if (edge->src()->IsOp()) controls.push_back(edge->src()->name());
-    } else if (edge->dst_input() < node.num_inputs()) {
-      inputs[edge->dst_input()] = TensorName(edge->src()->name(), edge->src_output());
-    }
-  }
-  std::sort(controls.begin(), controls.end());
-  controls.erase(std::unique(controls.begin(), controls.end()), controls.end());
-  for (const std::string_view name : controls) inputs.Add(TensorName(name, kControlSlot));
-}
 
 }  // namespace
 
@@ -184,25 +163,6 @@ int Graph::InternDeviceName(const std::string& device) {
 
 const std::string& Graph::get_assigned_device_name(const Node& node) const {
   return device_names_[node.assigned_device_name_index()];
-}
-
-void Graph::ToGraphDefSubRange(GraphDef* def, int from_node_id, bool include_flib_def) const {
-  def->Clear();
-  *def->mutable_versions() = versions_;
-  if (include_flib_def) *def->mutable_library() = library_.ToProto();
-  for (int id = std::max(from_node_id, kSinkId + 1); id < num_node_ids(); ++id) {
-    const Node* node = FindNodeId(id);
-    if (node == nullptr) continue;
-    NodeDef& exported = *def->add_node() = node->def();
-    if (node->has_assigned_device_name()) exported.set_device(node->assigned_device_name());
-    ExportInputs(*node, exported);
-  }
-}
-
-GraphDef Graph::ToGraphDefDebug() const {
-  GraphDef def;
-  ToGraphDef(&def);
-  return def;
 }
 
 }  // namespace runnel

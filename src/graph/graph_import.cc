@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "graph/import_names.h"
+#include "graph/name_table.h"
 
 namespace runnel {
 
@@ -22,6 +23,7 @@ class GraphImporter {
     Run();
     if (earlier == nullptr || graph_.num_op_nodes() == def_.node_size()) graph_.set_versions(def_.versions());
     if (earlier == nullptr) return;
+    if (earlier->empty()) earlier->reserve(entries_.size());
     for (const Entry& entry : entries_) earlier->emplace(entry.node->name(), entry.node);
   }
 
@@ -55,9 +57,15 @@ class GraphImporter {
     Node* existing = nullptr;
   };
   struct Entry {
+    // As in the GraphDef. Protobuf keeps it in a string of its own, which stays where it is when its node moves.
+    std::string_view name;
     size_t first_source = 0;
     int num_sources = 0;
     Node* node = nullptr;
+  };
+  struct HasName {
+    bool operator()(int entry, std::string_view name) const { return entries[entry].name == name; }
+    const std::vector<Entry>& entries;
   };
   struct Mapping {
     OutputTensor tensor;
@@ -110,13 +118,16 @@ class GraphImporter {
     versions.mutable_bad_consumers()->Assign(refused.begin(), refused.end());
   }
 
+  // Negative if there is none.
+  int FindEntry(std::string_view name) const { return by_name_.Find(name, HasName{entries_}); }
+
   void IndexNames() {
-    by_name_.reserve(entries_.size());
     for (int i = 0; i < def_.node_size(); ++i) {
       const NodeDef& node = def_.node(i);
       const std::string& name = node.name();
       Require(IsValidNodeName(name, options_.allow_internal_ops), "node '{}': the name has invalid characters", name);
-      Require(by_name_.emplace(name, i).second && (earlier_ == nullptr || !earlier_->contains(name)),
+      entries_[i].name = name;
+      Require(by_name_.Insert(name, i, HasName{entries_}) && (earlier_ == nullptr || !earlier_->contains(name)),
               "node '{}': the name is not unique", name);
       Require(!node.op().empty(), "node '{}' has no op", name);
       Require(!options_.expect_device_spec || !node.device().empty(), "node '{}' has no device", name);
@@ -129,7 +140,7 @@ class GraphImporter {
       found->second.used = true;
       return {-1, found->second.tensor.index, found->second.tensor.node};
     }
-    if (const auto found = by_name_.find(id.node()); found != by_name_.end()) return {found->second, id.index()};
+    if (const int entry = FindEntry(id.node()); entry >= 0) return {entry, id.index()};
     const std::string name(id.node());
     Require(earlier_ != nullptr && earlier_->contains(name), "node '{}': unknown input node '{}'", node.name(), input);
     return {-1, id.index(), earlier_->at(name)};
@@ -138,7 +149,7 @@ class GraphImporter {
   void ResolveInputs() {
     for (int i = 0; i < def_.node_size(); ++i) {
       const NodeDef& node = def_.node(i);
-      entries_[i] = {sources_.size(), node.input_size()};
+      entries_[i] = {node.name(), sources_.size(), node.input_size()};
       for (const std::string& input : node.input()) {
         const bool after_control = sources_.size() > entries_[i].first_source && sources_.back().slot == kControlSlot;
         sources_.push_back(Resolve(node, input));
@@ -196,7 +207,7 @@ class GraphImporter {
     return order;
   }
 
-  // The names of the GraphDef stay alive for by_name_, which the results need.
+  // The names of the GraphDef stay alive for the entries.
   void ChooseNames() {
     if (!names_->renames() && graph_.num_op_nodes() == 0) return;
     for (NodeDef& node : *def_.mutable_node()) {
@@ -217,10 +228,10 @@ class GraphImporter {
     for (std::string& group : *(*node.mutable_attr())[kColocationAttrName].mutable_list()->mutable_s()) {
       if (!group.starts_with(kColocationGroupPrefix)) continue;
       const std::string_view name = std::string_view(group).substr(sizeof kColocationGroupPrefix - 1);
-      const auto found = by_name_.find(name);
-      Require(found != by_name_.end() || !import_->validate_colocation_constraints,
+      const int entry = FindEntry(name);
+      Require(entry >= 0 || !import_->validate_colocation_constraints,
               "node '{}' expects to be colocated with the unknown node '{}'", node.name(), name);
-      if (found != by_name_.end()) group = kColocationGroupPrefix + NameOf({found->second});
+      if (entry >= 0) group = kColocationGroupPrefix + NameOf({entry});
     }
   }
 
@@ -241,9 +252,7 @@ class GraphImporter {
     int outputs = 0;
     ThrowIfError(NumOutputsForNode(def_.node(i), op_def, &outputs));
     const auto of_node = [&](const auto& mapping) {
-      const auto found = by_name_.find(mapping.first.node());
-      return found != by_name_.end() && found->second == i && mapping.first.index() >= 0 &&
-             mapping.first.index() < outputs;
+      return mapping.first.node() == entries_[i].name && mapping.first.index() >= 0 && mapping.first.index() < outputs;
     };
     return outputs > 0 && std::count_if(mapped_.begin(), mapped_.end(), of_node) == outputs;
   }
@@ -300,10 +309,10 @@ class GraphImporter {
   }
 
   Node* Returned(std::string_view name) const {
-    const auto found = by_name_.find(name);
-    Require(found != by_name_.end() && entries_[found->second].node != nullptr,
+    const int entry = FindEntry(name);
+    Require(entry >= 0 && entries_[entry].node != nullptr,
             "the node '{}' that is to be returned is not in the GraphDef", name);
-    return entries_[found->second].node;
+    return entries_[entry].node;
   }
 
   void CollectResults() {
@@ -317,9 +326,9 @@ class GraphImporter {
     }
     for (const std::string& name : import_->return_nodes) results_.return_nodes.push_back(Returned(name));
     for (const auto& [id, mapping] : mapped_) {
-      const auto found = by_name_.find(id.node());
-      const Node* node = found == by_name_.end() ? nullptr : entries_[found->second].node;
-      if (!mapping.used && (found == by_name_.end() || (node != nullptr && id.index() >= node->num_outputs())))
+      const int entry = FindEntry(id.node());
+      const Node* node = entry < 0 ? nullptr : entries_[entry].node;
+      if (!mapping.used && (entry < 0 || (node != nullptr && id.index() >= node->num_outputs())))
         results_.missing_unused_input_map_keys.emplace_back(id);
     }
   }
@@ -329,8 +338,7 @@ class GraphImporter {
   Graph& graph_;
   std::vector<Entry> entries_;
   std::vector<Source> sources_;
-  // Protobuf keeps each name in a string of its own, which stays where it is when its node moves.
-  std::unordered_map<std::string_view, int> by_name_;
+  NameTable by_name_;
   NodeNameIndex* earlier_ = nullptr;
 
   // Only for Import.

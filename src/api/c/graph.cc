@@ -2,15 +2,20 @@
 
 #include <algorithm>
 
+#include "graph/graph_export.h"
+
 using namespace runnel;
 using namespace runnel::capi;
 
 Node* TF_Graph::Find(std::string_view name) {
+  const auto has_name = [&](int id, std::string_view text) {
+    const Node* node = graph.FindNodeId(id);
+    return node != nullptr && node->name() == text;
+  };
   for (; indexed_ids_ < graph.num_node_ids(); ++indexed_ids_) {
-    if (Node* node = graph.FindNodeId(indexed_ids_)) by_name_.emplace(node->name(), node);
+    if (const Node* node = graph.FindNodeId(indexed_ids_)) by_name_.Insert(node->name(), indexed_ids_, has_name);
   }
-  const auto found = by_name_.find(name);
-  return found != by_name_.end() ? found->second : nullptr;
+  return graph.FindNodeId(by_name_.Find(name, has_name));
 }
 
 Node& TF_Graph::NodeOf(const TF_Operation* operation) const {
@@ -26,13 +31,7 @@ OutputTensor TF_Graph::OutputOf(TF_Output output) const {
 }
 
 void TF_Graph::RemoveFrom(int id) {
-  for (int last = graph.num_node_ids() - 1; last >= id; --last) {
-    Node* node = graph.FindNodeId(last);
-    if (node == nullptr) continue;
-    const auto indexed = by_name_.find(node->name());
-    if (indexed != by_name_.end() && indexed->second == node) by_name_.erase(indexed);
-    graph.RemoveNode(node);
-  }
+  for (int last = graph.num_node_ids() - 1; last >= id; --last) graph.RemoveNode(graph.FindNodeId(last));
 }
 
 std::shared_ptr<const Graph> TF_Graph::Share() const { return {self.lock(), &graph}; }
@@ -67,9 +66,7 @@ TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* pos) {
 void TF_GraphToGraphDef(TF_Graph* graph, TF_Buffer* output_graph_def, TF_Status* status) {
   WithGraph(graph, status, [&] {
     google::protobuf::Arena arena;
-    auto* def = google::protobuf::Arena::CreateMessage<GraphDef>(&arena);
-    graph->graph.ToGraphDef(def);
-    Fill(output_graph_def, *def);
+    Fill(output_graph_def, BorrowGraphDef(graph->graph, arena));
   });
 }
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
-#include <unordered_map>
 
 #include "api/c/boundary.h"
+#include "graph/name_table.h"
 #include "runnel/graph.h"
 
 namespace runnel {
@@ -41,7 +41,7 @@ struct TF_Graph {
 
  private:
   // Of the nodes below `indexed_ids_`. The C API never renames a node.
-  std::unordered_map<std::string_view, runnel::Node*> by_name_;
+  runnel::NameTable by_name_;
   int indexed_ids_ = 2;
   std::shared_ptr<runnel::ShapeRefiner> shapes_;
 };

@@ -72,9 +72,12 @@ class GraphReader {
   }
 
   int Find(const Node* node) {
-    const auto [place, fresh] = positions_.try_emplace(node, static_cast<int>(found_.size()));
-    if (fresh) found_.push_back(node);
-    return place->second;
+    int& position = positions_[node->id()];
+    if (position < 0) {
+      position = static_cast<int>(found_.size());
+      found_.push_back(node);
+    }
+    return position;
   }
 
   SourceOutput Find(const Node* node, int index) {
@@ -101,7 +104,7 @@ class GraphReader {
   const Graph& graph_;
   DerivedCache& constants_;
   std::map<std::pair<int, int>, int> fed_;
-  std::unordered_map<const Node*, int> positions_;
+  std::vector<int> positions_ = std::vector<int>(graph_.num_node_ids(), -1);  // By node id.
   std::vector<const Node*> found_;
   Source source_;
 };
