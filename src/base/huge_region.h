@@ -21,8 +21,10 @@ class HugeRegion {
   // Aligned as a tensor is. Null if there is no room.
   char* Take(size_t bytes);
 
-  // Touches each page that starts in a new block. Threads that fill it would otherwise meet in a page, and all clear
-  // it.
+  // False for a while after a huge page has been slower to touch than small ones. Safe from many threads.
+  static bool PagesAreCheap();
+  // Gives a new block its memory, in small pages while huge ones are not cheap. Threads that fill the block would
+  // otherwise meet in a huge page, and all clear it.
   static void Touch(char* block, size_t bytes, ThreadPool& pool);
   // Frees the memory of a block that is no longer used, while others still are.
   static void Return(char* block, size_t bytes);

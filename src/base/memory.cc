@@ -7,11 +7,12 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/huge_region.h"
 
 namespace runnel {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kHugePage = HugeRegion::kPageBytes;
 
 // The kernel may promise more than it has, and then kills the process that touches it.
 bool ExceedsMachine(size_t bytes) {
@@ -25,7 +26,7 @@ void* AllocateBytes(size_t bytes) {
   const bool large = bytes >= kHugePage;
   void* block = bytes >= 128 * kHugePage && ExceedsMachine(bytes) ? nullptr : std::malloc(bytes);
   if (block == nullptr) Fail(StatusCode::kResourceExhausted, "cannot allocate {} bytes", bytes);
-  if (large) {
+  if (large && HugeRegion::PagesAreCheap()) {
     const size_t skip = -reinterpret_cast<uintptr_t>(block) % kHugePage;
     const size_t length = (bytes - skip) / kHugePage * kHugePage;
     if (length > 0) madvise(static_cast<char*>(block) + skip, length, MADV_HUGEPAGE);
