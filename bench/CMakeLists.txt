@@ -8,3 +8,7 @@ target_link_libraries(eager_bench PRIVATE runnel)
 add_executable(timer EXCLUDE_FROM_ALL race/timer.c)
 target_include_directories(timer PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(timer PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(train_bench EXCLUDE_FROM_ALL train_bench.c)
+target_include_directories(train_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(train_bench PRIVATE runnel m)

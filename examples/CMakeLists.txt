@@ -25,3 +25,5 @@ endfunction()
 
 example("Build and run a graph in C" build_graph.c Runnel::runnel)
 example("Classify a picture with a Keras model in C" classify.c Runnel::runnel ${model} ${model}/sample.png)
+example("Train a convolutional network in C++, save it and load it" train.cc Runnel::cc ${CMAKE_CURRENT_BINARY_DIR}/trained)
+example("Fine-tune the Keras model in C" fine_tune.c "Runnel::runnel;m" ${model} ${CMAKE_CURRENT_BINARY_DIR}/fine_tuned)

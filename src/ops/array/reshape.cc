@@ -23,6 +23,7 @@ void ReshapeShape(ShapeContext& c) {
   Require(c.input(1).rank() <= 1, "the shape must be a vector, but has shape {}", c.input(1));
   const std::optional<Dims> sizes = c.input(1).rank() == 0 ? c.int_values(1) : PartialVector(c, 1);
   if (!sizes) return;
+  Require(sizes->size() < Shape::MaxDimensions(), "a shape of {} sizes has too many dimensions", sizes->size());
   Dims dims = *sizes;
   int open = 0;
   int64_t* last_open = nullptr;
