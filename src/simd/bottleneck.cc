@@ -48,7 +48,7 @@ Bottleneck::Bottleneck(const BottleneckShape& shape, int threads) : shape_(shape
   const bool fits =
       (ring_rows(band) * width.input + band * width.output + shape.expands_from + shape.projects_to) * channels <=
       L2Floats() / 2;
-  const bool by_rows = channels <= kMaxPanelWidth || (fits && repeated_rows * 12 <= conv.batch * height.input);
+  const bool by_rows = channels <= kMaxPanelWidth || (fits && repeated_rows * 6 <= conv.batch * height.input);
   group_channels_ = by_rows ? channels : kMaxPanelWidth;
   groups_ = DivideUp(channels, group_channels_);
   if (!by_rows) band = std::max(band, L2Floats() / 16 / (height.stride * width.input * group_channels_));

@@ -240,7 +240,7 @@ double CyclesOf(const Product& p) {
   return static_cast<double>(p.rows + 2) * vectors * static_cast<double>(p.depth + 8);
 }
 
-// How a product is cut into tasks. Neighbouring tasks go to one thread, so they share the larger operand's part.
+// How a product is cut into tasks. Neighbouring tasks go to one thread.
 class Grid {
  public:
   Grid(const Product& p, int64_t products, int threads) : unit_(PanelWidth()) {
@@ -259,10 +259,15 @@ class Grid {
       return;
     }
     const int64_t panels = DivideUp(p.columns, unit_);
-    if (p.rows >= p.columns || panels < least) {
-      // Each task reads all of b, from further away if it is large, and packs it too if need be.
+    // Threads keep to their own rows wherever they can, since the steps before and after do too, and a line that two
+    // cores have read is slow to write again. Weights are only ever read, so sharing them costs little.
+    const int64_t enough_rows = p.b.is_packed ? 24 : 96;
+    if (p.rows >= p.columns || panels < least || p.rows >= enough_rows * least) {
+      // Each part of the rows reads all of b, from further away if it is large, and packs it too if need be.
       const bool at_hand = p.b.is_packed ? p.depth * p.columns <= L2Floats() / 2 : p.b.row_stride <= unit_;
       row_parts_ = std::min(p.rows, whole_rounds(std::min(wanted, p.rows / (at_hand ? 24 : 96))));
+      column_parts_ = std::clamp<int64_t>(wanted / row_parts_, 1, panels);
+      rows_first_ = true;
       return;
     }
     // Each task reads all of a.
@@ -279,8 +284,9 @@ class Grid {
   int64_t tasks() const { return row_parts_ * column_parts_; }
 
   void Run(const Product& p, int64_t task) const {
-    const Range units = ShareOf(DivideUp(p.columns, unit_), column_parts_, task / row_parts_);
-    MultiplyPart(p, ShareOf(p.rows, row_parts_, task % row_parts_),
+    const Range units =
+        ShareOf(DivideUp(p.columns, unit_), column_parts_, rows_first_ ? task % column_parts_ : task / row_parts_);
+    MultiplyPart(p, ShareOf(p.rows, row_parts_, rows_first_ ? task / column_parts_ : task % row_parts_),
                  {units.begin * unit_, std::min(units.end * unit_, p.columns)});
   }
 
@@ -288,6 +294,7 @@ class Grid {
   int64_t unit_;
   int64_t row_parts_ = 1;
   int64_t column_parts_ = 1;
+  bool rows_first_ = false;  // Whether neighbouring tasks share rows, or else columns.
 };
 
 }  // namespace
