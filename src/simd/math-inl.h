@@ -89,10 +89,16 @@ HWY_INLINE V ReduceByLn2(V x, V& biased) {
   return hn::NegMulAdd(n, Like(x, kLn2Low), hn::NegMulAdd(n, Like(x, kLn2High), x));
 }
 
-// (exp(r) - 1) / r on [-0.36, 0.36].
+// (exp(r) - 1 - r) / r^2 on [-0.36, 0.36].
+template <class V>
+HWY_INLINE V ExpCurve(V r) {
+  return Polynomial(r, 0.499999977F, 0.166665235F, 0.0416672871F, 0.00836913454F, 0.00138820242F);
+}
+
+// (exp(r) - 1) / r there.
 template <class V>
 HWY_INLINE V ExpSlope(V r) {
-  return Polynomial(r, 1.0F, 0.499999977F, 0.166665235F, 0.0416672871F, 0.00836913454F, 0.00138820242F);
+  return hn::MulAdd(ExpCurve(r), r, Like(r, 1));
 }
 
 // exp(x) for x in [-88, 89], but infinite already from 88.38.
@@ -107,11 +113,15 @@ HWY_INLINE V ExpInRange(V x) {
 
 template <class V>
 HWY_INLINE V Exp(V x) {
+  // Keeping the two parts of the reduced argument apart holds the error below one ulp without fused multiply-adds too.
+  x = Clip(x, -88, 89);
   V biased;
-  const V r = detail::ReduceByLn2(Clip(x, -88, 89), biased);
+  const V r = detail::ReduceByLn2(x, biased), minus_n = Like(x, detail::kRoundAndBias) - biased;
+  const V high = hn::MulAdd(minus_n, Like(x, detail::kLn2High), x), low = minus_n * Like(x, detail::kLn2Low);
+  const V mantissa = high + hn::MulAdd(detail::ExpCurve(r), r * r, low) + Like(x, 1);
   // 2^128 is no float, so positive exponents are applied in two steps.
   const V step = hn::IfThenElseZero(x > Like(x, 1), Like(x, 1));
-  return hn::MulAdd(detail::ExpSlope(r), r, Like(x, 1)) * detail::PowerOfTwo(biased - step) * (step + Like(x, 1));
+  return mantissa * detail::PowerOfTwo(biased - step) * (step + Like(x, 1));
 }
 
 // A cheaper Exp for x <= 0.

@@ -17,7 +17,7 @@ if [ ! -f dist/specs.js ]; then
     --ignore-annotations --external:{jasmine,yargs,node-fetch,@mapbox/node-pre-gyp}
 fi
 
-# Left out: specs that need a network, a browser or a worker. TensorFlow 2.19 itself fails the one for int32 Round.
+# Left out: specs that need a network, a browser or a worker.
 skipped='http|browser|platform|Platform|worker|fetch'
 status=0
 with_library node dist/specs.js --grep "^(?!.*($skipped))" >"$work/tests.log" 2>&1 || status=$?

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "support/testing.h"
 
 namespace runnel::test {
@@ -68,6 +69,18 @@ TEST(Einsum, KnownResults) {
   EXPECT_TRUE(Near(Einsum("ij->jj", {m}), Make<float>({2, 2}, {4, 0, 0, 6})));
   EXPECT_TRUE(Near(Einsum("ij,kk->ji", {m, m}), Make<float>({2, 2}, {5, 15, 10, 20})));
   EXPECT_TRUE(Near(Einsum("...i,...i->...", {m, Vec<float>({1, -1})}), Vec<float>({-1, -1})));
+}
+
+TEST(Einsum, MessagesAreThoseThatClientsMatch) {
+  const std::pair<std::string, std::string> cases[] = {{"ij,jk->ik", "dimension 3 at axis 0 of the input shaped [2,2]"},
+                                                       {"ij,jk>ik", "Expecting exactly one"},
+                                                       {"ij,jk->ik->i", "Expecting exactly one"},
+                                                       {"ij->ji", "Expected 1 inputs but got: 2"},
+                                                       {"ij,jk,kl->il", "Expecting 1 or 2 input"}};
+  for (const auto& [equation, wanted] : cases) {
+    const Status status = Catch([&] { Einsum(equation, {Floats({2, 3}), Floats({2, 2})}); });
+    EXPECT_NE(status.message().find(wanted), std::string::npos) << status.message();
+  }
 }
 
 TEST(Einsum, EqualsTransposesAndAProduct) {

@@ -117,6 +117,11 @@ TEST(SpecialFunctions, MatchTheirIntegrals) {
   }
 }
 
+TEST(SpecialFunctions, InversesAreNanOutsideTheirDomain) {
+  EXPECT_TRUE(Near(RunOp("Ndtri", {Vec({-0.1, 0.0, 1.1})}), Vec<double>({NAN, -INFINITY, NAN})));
+  EXPECT_TRUE(Near(RunOp("Erfinv", {Vec({-1.1, 1.0, 1.1})}), Vec<double>({NAN, INFINITY, NAN})));
+}
+
 // Lengths of every kind: powers of two, mixed radices and a large prime.
 TEST(Fft, MatchesTheDefinition) {
   for (const int32_t length : {1, 2, 12, 64, 105, 211, 400}) {

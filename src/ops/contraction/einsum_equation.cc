@@ -38,14 +38,16 @@ Dims LabelsOf(std::string_view term, int64_t ellipsis_rank) {
 }  // namespace
 
 EinsumEquation EinsumEquation::Parse(std::string_view text, int operands) {
+  // TensorFlow.js matches the openings of these messages, and the one about a label's dimension below.
   const size_t arrow = text.find("->");
-  Require(arrow != std::string_view::npos, "the equation '{}' has no '->'", text);
+  Require(arrow != std::string_view::npos && arrow == text.rfind("->"), "Expecting exactly one '->' in the equation '{}'", text);
   const std::string_view left = text.substr(0, arrow);
   const size_t comma = left.find(',');
+  Require(comma == left.rfind(','), "Expecting 1 or 2 inputs in the equation '{}'", text);
   EinsumEquation equation = {{ParseTerm(left.substr(0, comma), text)}, ParseTerm(text.substr(arrow + 2), text)};
   if (comma != std::string_view::npos) equation.inputs.push_back(ParseTerm(left.substr(comma + 1), text));
-  Require(equation.inputs.size() == operands, "the equation '{}' is for {} inputs, but there are {}", text,
-          equation.inputs.size(), operands);
+  Require(equation.inputs.size() == operands, "Expected {} inputs but got: {}, for the equation '{}'",
+          equation.inputs.size(), operands, text);
   for (const char label : equation.output) {
     Require(label == kEllipsis || left.find(label) != std::string_view::npos,
             "the output of the equation '{}' has a label that no input has", text);
@@ -71,6 +73,8 @@ EinsumLabels::EinsumLabels(const EinsumEquation& equation, Span<const Shape> sha
       const int64_t label = inputs[i][axis];
       const int64_t size = shapes[i][axis];
       int64_t& known = sizes.try_emplace(label, size).first->second;
+      Require(label < 0 || known == size || known == kUnknownDim || size == kUnknownDim,
+              "the equation '{}' needs dimension {} at axis {} of the input shaped {}", equation.ToString(), known, axis, shapes[i]);
       known = label < 0 ? BroadcastShapes({known}, {size})[0] : MergeDims(known, size);
     }
   }

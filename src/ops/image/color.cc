@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/op.h"
+#include "simd/short_vector.h"
 
 namespace runnel::image {
 namespace {
@@ -60,12 +61,28 @@ void HsvToRgb(KernelContext& k) {
   });
 }
 
+// The largest and the smallest channel keep their values exactly, and may only change places.
 void AdjustHue(KernelContext& k) {
-  const float delta = k.input(1).item<float>(), turn = delta - std::floor(delta);
+  // The channels from largest to smallest, in each sixth of the circle of hues.
+  static constexpr std::array<int, 3> kOrders[] = {{0, 1, 2}, {1, 0, 2}, {1, 2, 0}, {2, 1, 0}, {2, 0, 1}, {0, 2, 1}};
+  const float delta = k.input(1).item<float>();
+  Require(std::isfinite(delta), "delta must be finite, but is {}", delta);
+  const float turn = std::fmod(delta, 1.0f);
   ChangePixels<float>(k, [&](const Pixel<float>& rgb) {
-    auto chroma = Chroma<float>::Of(rgb);
-    chroma.hue += chroma.hue + turn < 1 ? turn : turn - 1;
-    return chroma.ToRgb();
+    const auto [r, g, b] = rgb;
+    const int from = r < g ? (b < r ? 1 : b > g ? 3 : 2) : (b < g ? 0 : b > r ? 4 : 5);
+    const float top = rgb[kOrders[from][0]], middle = rgb[kOrders[from][1]], bottom = rgb[kOrders[from][2]];
+    const auto along = [](int sixth, float share) { return sixth % 2 == 0 ? share : 1 - share; };
+    float hue = std::fma(turn, 6.0f, static_cast<float>(from) + along(from, (middle - bottom) / (top - bottom)));
+    if (std::isnan(hue)) return rgb;
+    if (hue < 0) hue += 6;
+    while (hue >= 6) hue -= 6;
+    const int to = static_cast<int>(hue);
+    Pixel<float> result;
+    result[kOrders[to][0]] = top;
+    result[kOrders[to][1]] = std::fma(along(to, hue - static_cast<float>(to)), top - bottom, bottom);
+    result[kOrders[to][2]] = bottom;
+    return result;
   });
 }
 
@@ -87,20 +104,22 @@ void AdjustContrast(KernelContext& k) {
   const float factor = k.input(1).item<float>(), infinity = std::numeric_limits<float>::infinity();
   const float low = k.num_inputs() > 2 ? k.input(2).item<float>() : -infinity;
   const float high = k.num_inputs() > 2 ? k.input(3).item<float>() : infinity;
-  const auto pixels = static_cast<double>(images.dim_size(-3) * images.dim_size(-2));
+  const int64_t pixels = size / channels;
   k.pool().For(images.NumElements() / size, 4 * size, [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
       const float* in = images.base<float>() + image * size;
       float* out = result + image * size;
-      std::vector<double> sums(channels);
-      for (int64_t i = 0; i < size; i += channels) {
-        for (int64_t c = 0; c < channels; ++c) sums[c] += in[i + c];
+      // Adding one half to the other again and again keeps the sums accurate.
+      std::copy_n(in, size, out);
+      for (int64_t left = pixels; left > 1; left -= left / 2) {
+        simd::AddScaled(out, out + (left - left / 2) * channels, 1.0f, left / 2 * channels);
       }
       std::vector<float> means(channels);
-      for (int64_t c = 0; c < channels; ++c) means[c] = static_cast<float>(sums[c] / pixels);
+      for (int64_t c = 0; c < channels; ++c) means[c] = out[c] * (1 / static_cast<float>(pixels));
       for (int64_t i = 0; i < size; i += channels) {
         for (int64_t c = 0; c < channels; ++c) {
-          out[i + c] = std::max(std::min((in[i + c] - means[c]) * factor + means[c], high), low);
+          const auto stretched = static_cast<float>((in[i + c] - means[c]) * double{factor} + means[c]);
+          out[i + c] = std::max(std::min(stretched, high), low);
         }
       }
     }

@@ -45,19 +45,28 @@ void CheckBoxes(const Tensor& boxes, const Tensor& indices, int64_t batch) {
     Require(std::isfinite(edge), "boxes must be finite, but hold {}", edge);
 }
 
+// kSlopes is bilinear with positions rounded as in TensorFlow's gradient for boxes, which decides what side of a pixel's
+// centre gives the slope there.
+enum class Sampling : uint8_t { kNearest, kBilinear, kSlopes };
+
+Sampling SamplingOf(const NodeContext& node) {
+  if (node.attrs().String("method") == "nearest") return Sampling::kNearest;
+  return node.op() == "CropAndResizeGradBoxes" ? Sampling::kSlopes : Sampling::kBilinear;
+}
+
 // The samples that one side of a box takes from inside the image. They are consecutive, and start at `first`.
 struct Side {
-  void Place(float from, float to, int64_t count, int64_t size, bool nearest) {
+  void Place(float from, float to, int64_t count, int64_t size, Sampling sampling) {
     const auto last = static_cast<float>(size - 1);
-    const float step = count > 1 ? (to - from) * last / static_cast<float>(count - 1) : 0;
-    const float start = count > 1 ? from * last : 0.5f * (from + to) * last;
+    const auto gaps = static_cast<float>(std::max<int64_t>(count - 1, 1));
+    const float step = sampling == Sampling::kSlopes ? (to - from) * (last / gaps) : (to - from) * last / gaps;
     samples.clear();
     first = 0;
     for (int64_t i = 0; i < count; ++i) {
-      const float position = start + static_cast<float>(i) * step;
+      const float position = count > 1 ? std::fma(from, last, static_cast<float>(i) * step) : 0.5f * (from + to) * last;
       if (!(position >= 0 && position <= last)) continue;
       if (samples.empty()) first = i;
-      samples.push_back(Sample::At(nearest ? std::round(position) : position, size));
+      samples.push_back(Sample::At(sampling == Sampling::kNearest ? std::round(position) : position, size));
     }
   }
   int64_t end() const { return first + static_cast<int64_t>(samples.size()); }
@@ -68,9 +77,9 @@ struct Side {
 };
 
 struct Grid {
-  void Place(const float* box, const ImageDims& images, const ImageDims& crops, bool nearest) {
-    rows.Place(box[0], box[2], crops.height, images.height, nearest);
-    columns.Place(box[1], box[3], crops.width, images.width, nearest);
+  void Place(const float* box, const ImageDims& images, const ImageDims& crops, Sampling sampling) {
+    rows.Place(box[0], box[2], crops.height, images.height, sampling);
+    columns.Place(box[1], box[3], crops.width, images.width, sampling);
   }
 
   Side rows, columns;
@@ -82,13 +91,13 @@ void CropAndResize(KernelContext& k) {
   float* out = k.output(0).base<float>();
   if (k.output(0).NumElements() == 0) return;
   const Tensor images = SamplerInput(k.input(0));
-  const bool nearest = k.attrs().String("method") == "nearest";
+  const Sampling sampling = SamplingOf(k);
   const float outside = k.attrs().Float("extrapolation_value");
   k.pool().For(to.batch, 4 * to.image_size(), [&](int64_t begin, int64_t end) {
     std::vector<float> scratch(BilinearSampler::ScratchSize(to.width, to.channels));
     Grid grid;
     for (int64_t box = begin; box < end; ++box) {
-      grid.Place(k.input(1).base<float>() + 4 * box, from, to, nearest);
+      grid.Place(k.input(1).base<float>() + 4 * box, from, to, sampling);
       if (grid.rows.samples.size() != to.height || grid.columns.samples.size() != to.width) {
         std::fill_n(out + to.Offset(box, 0, 0), to.image_size(), outside);
       }
@@ -112,10 +121,10 @@ struct CropPixel {
 void ForEachCropPixel(KernelContext& k, int boxes, const ImageDims& images, FunctionRef<void(const CropPixel&)> visit) {
   CheckBoxes(k.input(boxes), k.input(boxes + 1), images.batch);
   const ImageDims crops(k.input(0).shape());
-  const bool nearest = k.attrs().String("method") == "nearest";
+  const Sampling sampling = SamplingOf(k);
   Grid grid;
   for (int64_t box = 0; box < crops.batch; ++box) {
-    grid.Place(k.input(boxes).base<float>() + 4 * box, images, crops, nearest);
+    grid.Place(k.input(boxes).base<float>() + 4 * box, images, crops, sampling);
     const int64_t image = k.input(boxes + 1).base<int32_t>()[box];
     for (int64_t y = grid.rows.first; y < grid.rows.end(); ++y) {
       for (int64_t x = grid.columns.first; x < grid.columns.end(); ++x) {

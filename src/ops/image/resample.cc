@@ -83,9 +83,9 @@ Filter BilinearFilter(KernelContext& k, int /*axis*/, int64_t original_size, int
 }
 
 // Keys's cubic convolution kernel with slope `a` at distance 1.
-float Cubic(float x, float a) {
+float Cubic(double x, double a) {
   if (x >= 2) return 0;
-  return x > 1 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : ((a + 2) * x - (a + 3)) * x * x + 1;
+  return static_cast<float>(x > 1 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : ((a + 2) * x - (a + 3)) * x * x + 1);
 }
 
 Filter BicubicFilter(KernelContext& k, int /*axis*/, int64_t original_size, int64_t resized_size) {
@@ -101,9 +101,9 @@ Filter BicubicFilter(KernelContext& k, int /*axis*/, int64_t original_size, int6
       const int64_t source = static_cast<int64_t>(below) + step;
       const int64_t inside = std::clamp<int64_t>(source, 0, original_size - 1);
       if (half_pixel && inside != source) continue;
-      filter.Add(inside, Cubic(std::abs(static_cast<float>(step) - fraction), half_pixel ? -0.5f : -0.75f));
+      filter.Add(inside, Cubic(std::abs(static_cast<float>(step) - fraction), half_pixel ? -0.5 : -0.75));
     }
-    filter.EndNormalizedPixel();
+    half_pixel ? filter.EndNormalizedPixel() : filter.EndPixel();
   }
   return filter;
 }
@@ -213,6 +213,21 @@ void ApplyFilters(ThreadPool& pool, const Tensor& input, const Filter& down, con
   });
 }
 
+// For a gradient in floats of an image in doubles. As in TensorFlow, only the sums are doubles.
+void SumFloatProducts(const Tensor& input, const Filter& down, const Filter& across, Tensor& output) {
+  const ImageDims from(input.shape()), to(output.shape());
+  SetZero(output);
+  for (int64_t at = 0; at < to.batch * to.height * to.width; ++at) {
+    double* pixel = output.base<double>() + at * to.channels;
+    for (const Tap& row : down[at / to.width % to.height]) {
+      for (const Tap& column : across[at % to.width]) {
+        const float* in = input.base<float>() + from.Offset(at / to.width / to.height, row.source, column.source);
+        for (int64_t c = 0; c < to.channels; ++c) pixel[c] += in[c] * row.weight * column.weight;
+      }
+    }
+  }
+}
+
 // Resizes input 0 into output 0 or, if `backward`, takes a gradient from the resized to the original size.
 void Resample(KernelContext& k, FilterMaker make, bool backward) {
   if (k.input(0).NumElements() == 0 || k.output(0).NumElements() == 0) return SetZero(k.output(0));
@@ -221,6 +236,9 @@ void Resample(KernelContext& k, FilterMaker make, bool backward) {
     return backward ? make(k, axis, to, from).Transposed(to) : make(k, axis, from, to);
   };
   const DataType result = k.output(0).dtype();
+  if (result == DT_DOUBLE && k.input(0).dtype() == DT_FLOAT) {
+    return SumFloatProducts(k.input(0), filter(0), filter(1), k.output(0));
+  }
   const DataType type = result == DT_DOUBLE || result == DT_INT32 ? DT_DOUBLE : DT_FLOAT;
   const Tensor input = CastTo(k.input(0), type);
   FillOutputAs(k, 0, type, [&](Tensor& output) {

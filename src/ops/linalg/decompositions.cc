@@ -1,6 +1,7 @@
 // Cholesky, QR, singular value and eigenvalue decompositions.
 
 #include <algorithm>
+#include <limits>
 
 #include "ops/array/gradient_util.h"
 #include "ops/linalg/batch.h"
@@ -11,8 +12,11 @@ namespace {
 
 void Cholesky(KernelContext& k) {
   ForEachMatrix(k, []<class T>(const BatchItem& item) {
-    const std::optional<Matrix<T>> lower = FactorCholesky(item.Input<T>(0));
-    lower ? item.Set(0, *lower) : item.SetNan(0);
+    const Matrix<T> a = item.Input<T>(0);
+    if (const std::optional<Matrix<T>> lower = FactorCholesky(a)) return item.Set(0, *lower);
+    Matrix<T> failed(a.rows, a.rows);
+    for (int64_t i = 0; i < a.rows; ++i) std::fill_n(failed.row(i), i + 1, std::numeric_limits<double>::quiet_NaN());
+    item.Set(0, failed);
   });
 }
 
@@ -136,7 +140,7 @@ void HermitianEigen(KernelContext& k) {
 
 void GeneralEigen(KernelContext& k) {
   const bool with_vectors = k.attrs().Bool("compute_v");
-  ForEachItem(k, [&](const BatchItem& item) { SetPairs(item, SolveEigen(item.Input<Complex>(0), with_vectors)); });
+  ForEachMatrix(k, [&]<class T>(const BatchItem& item) { SetPairs(item, SolveEigen(item.Input<T>(0), with_vectors)); });
 }
 
 void EigenGradient(GradientContext& g) {

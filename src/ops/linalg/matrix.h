@@ -84,7 +84,7 @@ struct SvdFactors {
 template <class T>
 std::optional<SvdFactors<T>> FactorSvd(const Matrix<T>& a, SvdVectors vectors);
 
-// Eigenvectors are columns of length one. Both give nothing where the iteration fails.
+// Eigenvectors are columns of length one. All give nothing where the iteration fails.
 template <class Value, class T>
 struct EigenPairs {
   std::vector<Value> values;
@@ -93,7 +93,8 @@ struct EigenPairs {
 // From the lower triangle, with rising values.
 template <class T>
 std::optional<EigenPairs<double, T>> SolveHermitianEigen(const Matrix<T>& a, bool with_vectors);
-// With values of rising magnitude.
+// With values in the order of the real Schur form, or of rising magnitude for a complex matrix.
+std::optional<EigenPairs<Complex, Complex>> SolveEigen(const Matrix<double>& a, bool with_vectors);
 std::optional<EigenPairs<Complex, Complex>> SolveEigen(const Matrix<Complex>& a, bool with_vectors);
 
 // a = unitary * upper * unitary^H; nothing where the iteration fails.

@@ -11,7 +11,7 @@ namespace {
 
 template <class T>
 void RequireInvertible(const LuFactors<T>& lu) {
-  for (int64_t i = 0; i < lu.packed.rows; ++i) Require(lu.packed(i, i) != T{0}, "the matrix is not invertible");
+  for (int64_t i = 0; i < lu.packed.rows; ++i) Require(std::abs(lu.packed(i, i)) > 0, "the matrix is not invertible");
 }
 
 template <class T>

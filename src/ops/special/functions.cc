@@ -1,6 +1,7 @@
 // Special functions, all computed in double precision.
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <unsupported/Eigen/SpecialFunctions>
 
@@ -15,7 +16,11 @@ using std::numbers::pi;
 
 constexpr int kCycles = 200;
 
-double Erfinv(double x) { return eigen::ndtri(0.5 * x + 0.5) / std::numbers::sqrt2; }
+double Ndtri(double p) { return p >= 0 && p <= 1 ? eigen::ndtri(p) : std::numeric_limits<double>::quiet_NaN(); }
+double Polygamma(double n, double x) {
+  return n >= 1 && n == std::floor(n) && x == std::numeric_limits<double>::infinity() ? 0 : eigen::polygamma(n, x);
+}
+double Erfinv(double x) { return Ndtri(0.5 * x + 0.5) / std::numbers::sqrt2; }
 double FresnelCos(double x) { return Fresnel(x).real(); }
 double FresnelSin(double x) { return Fresnel(x).imag(); }
 
@@ -117,7 +122,7 @@ constexpr OpRecord kOps[] = {
     Unary<eigen::lgamma<double>, kLgammaSlope>("Lgamma"),
     Unary<eigen::digamma<double>, kDigammaSlope>("Digamma"),
     Unary<Erfinv, kErfinvSlope>("Erfinv"),
-    Unary<eigen::ndtri<double>, kNdtriSlope>("Ndtri"),
+    Unary<Ndtri, kNdtriSlope>("Ndtri"),
     Unary<Dawson, kDawsonSlope>("Dawsn"),
     Unary<ExponentialIntegral, kExpintSlope>("Expint"),
     Unary<FresnelCos, kFresnelCosSlope>("FresnelCos"),
@@ -139,7 +144,7 @@ constexpr OpRecord kOps[] = {
     Binary<eigen::igammac<double>>("Igammac", IgammaGradient),
     Binary<eigen::igamma_der_a<double>>("IgammaGradA", nullptr),
     Binary<eigen::gamma_sample_der_alpha<double>>("RandomGammaGrad", nullptr),
-    Binary<eigen::polygamma<double>>("Polygamma", PolygammaGradient),
+    Binary<Polygamma>("Polygamma", PolygammaGradient),
     Binary<eigen::zeta<double>>("Zeta", ZetaGradient),
     {.name = "Betainc", .shape = BetaincShape, .run = Betainc, .gradient = BetaincGradient},
 };
