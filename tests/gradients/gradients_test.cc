@@ -44,7 +44,9 @@ TEST_P(OpGradient, MatchesFiniteDifferences) {
     problem.impl().graph->set_versions(old);
   }
   const std::string node = problem.Op(given.op, arguments, given.attrs);
-  problem.Check(problem.Outputs(node));
+  Names ys;
+  for (const int output : given.outputs) ys.push_back(OutputOf(node, output));
+  problem.Check(ys.empty() ? problem.Outputs(node) : ys);
 }
 
 INSTANTIATE_TEST_SUITE_P(, OpGradient, testing::ValuesIn(AllCases()),

@@ -117,6 +117,14 @@ TEST(SpecialFunctions, MatchTheirIntegrals) {
   }
 }
 
+TEST(SpecialFunctions, ExpIsWithinOneUlp) {
+  const Tensor x = Random(DT_FLOAT, {20000}, 1, -80, 80), y = RunOp("Exp", {x});
+  for (int64_t i = 0; i < x.NumElements(); ++i) {
+    const double want = std::exp(double{x.base<float>()[i]});
+    ASSERT_LT(std::abs(y.base<float>()[i] - want), std::ldexp(1, std::ilogb(want) - 23)) << x.base<float>()[i];
+  }
+}
+
 TEST(SpecialFunctions, InversesAreNanOutsideTheirDomain) {
   EXPECT_TRUE(Near(RunOp("Ndtri", {Vec({-0.1, 0.0, 1.1})}), Vec<double>({NAN, -INFINITY, NAN})));
   EXPECT_TRUE(Near(RunOp("Erfinv", {Vec({-1.1, 1.0, 1.1})}), Vec<double>({NAN, INFINITY, NAN})));

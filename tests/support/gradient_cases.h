@@ -14,6 +14,8 @@ struct GradientCase {
   Attrs attrs = {};
   // Flattened indices of the inputs to check; by default every floating or complex one.
   std::vector<int> check = {};
+  // The outputs that gradients flow back from, where that is not all of them.
+  std::vector<int> outputs = {};
 };
 
 // Adds cases to the generic gradient test, which wants one for every registered gradient. Files in tests/gradients/ say
