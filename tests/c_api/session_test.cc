@@ -126,6 +126,15 @@ TEST_F(CSessionTest, ReportsPartitionsAndSteps) {
   EXPECT_GT(metadata.step_stats().dev_stats(0).node_stats_size(), 0);
 }
 
+TEST_F(CSessionTest, EmptyMetadataStillHasAPointer) {
+  const TF_Output nothing = Add(graph, "NoOp", "nothing");
+  const CBuffer buffer = TF_NewBuffer();
+  TF_SessionRun(Session(), nullptr, nullptr, nullptr, 0, nullptr, nullptr, 0, &nothing.oper, 1, buffer, status);
+  EXPECT_EQ(TF_GetCode(status), TF_OK);
+  EXPECT_NE(TF_GetBuffer(buffer).data, nullptr);
+  EXPECT_EQ(TF_GetBuffer(buffer).length, 0);
+}
+
 TEST_F(CSessionTest, APartialRunRunsEachNodeOnce) {
   Import(R"(node { name: "shape" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
                    attr { key: "value" value { tensor { dtype: DT_INT32 tensor_shape { dim { size: 1 } } int_val: 1 } } } }

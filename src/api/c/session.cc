@@ -45,8 +45,12 @@ void RunWithBuffers(ConfiguredSession& session, const TF_Buffer* run_options, co
                     Span<const Tensor* const> feeds, Span<Tensor* const> results, TF_Buffer* run_metadata,
                     const std::atomic<bool>* cancelled) {
   if (run_metadata != nullptr) RequireEmpty(run_metadata);
-  if (run_options == nullptr || run_options->length == 0)
-    return session.Run(spec, feeds, results, nullptr, nullptr, cancelled);
+  if (run_options == nullptr || run_options->length == 0) {
+    session.Run(spec, feeds, results, nullptr, nullptr, cancelled);
+    // Rust's binding needs a pointer even to no bytes.
+    if (run_metadata != nullptr) Fill(run_metadata, "");
+    return;
+  }
   const std::optional<RunOptions> options = ParseRunOptions(run_options);
   RunMetadata metadata;
   session.Run(spec, feeds, results, &*options, run_metadata != nullptr ? &metadata : nullptr, cancelled);
