@@ -39,6 +39,20 @@ void BinaryLoop(const void* a, const void* b, void* out, int64_t count) {
   });
 }
 
+void Blend(const bool* mask, const float* a, int64_t a_step, const float* b, int64_t b_step, float* out,
+           int64_t count) {
+  const hn::RebindToSigned<FloatTag> ints;
+  const hn::Rebind<uint8_t, FloatTag> bytes;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto truths = hn::PromoteTo(ints, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(mask + i)));
+    StoreAll(hn::IfThenElse(hn::RebindMask(FloatTag(), truths == hn::Zero(ints)),
+                            b_step != 0 ? LoadAll(b + i) : Splat(*b), a_step != 0 ? LoadAll(a + i) : Splat(*a)),
+             out + i);
+  }
+  for (; i < count; ++i) out[i] = mask[i] ? a[i * a_step] : b[i * b_step];
+}
+
 #define RUNNEL_LIST(name, cycles, expression) UnaryLoop<Apply##name>,
 constexpr ElementLoop kUnaryLoops[] = {nullptr, RUNNEL_UNARY_FUNCTIONS(RUNNEL_LIST)};
 #undef RUNNEL_LIST
@@ -60,6 +74,11 @@ ElementLoop LoopOf(Unary function) { return (*RUNNEL_DISPATCH(kUnaryLoops))[stat
 
 ElementLoop LoopOf(Binary function, Repeat repeat) {
   return (*RUNNEL_DISPATCH(kBinaryLoops))[static_cast<int>(function)][static_cast<int>(repeat)];
+}
+
+void Blend(const bool* mask, const float* a, int64_t a_step, const float* b, int64_t b_step, float* out,
+           int64_t count) {
+  RUNNEL_DISPATCH(Blend)(mask, a, a_step, b, b_step, out, count);
 }
 
 #define RUNNEL_LIST(name, cycles, expression) cycles,

@@ -66,6 +66,9 @@ using ElementLoop = void (*)(const void* a, const void* b, void* out, int64_t co
 ElementLoop LoopOf(Unary function);
 ElementLoop LoopOf(Binary function, Repeat repeat = Repeat::kNeither);
 
+// out[i] = mask[i] ? a[i * a_step] : b[i * b_step], where each step is 0 or 1. It only moves bits.
+void Blend(const bool* mask, const float* a, int64_t a_step, const float* b, int64_t b_step, float* out, int64_t count);
+
 // Roughly the cycles that 16 elements in cache take.
 int CyclesOf(Unary function);
 int CyclesOf(Binary function);

@@ -114,6 +114,17 @@ TEST(Loops, WeightsBeyondTheCache) {
       1);
 }
 
+TEST(Loops, IndependentLayersShareAStep) {
+  const auto steps = ExpectSameWithPasses([](Model& m) {
+    Names results = WithLists(m, {KerasLstm, 1, 70});
+    results[0] = m.Op("ReverseV2", {Tanh(m, results[0]), m.Ints({0})});
+    const Names others = WithLists(m, {ConcatenatingGru, 1, 80, true});
+    results.insert(results.end(), others.begin(), others.end());
+    return results;
+  });
+  EXPECT_EQ(steps.count("_Recurrence"), 1);
+}
+
 TEST(Loops, StackedLayersOnTensorArrays) {
   const auto steps = ExpectSameWithPasses([](Model& m) {
     const Name lower = WithArrays(m, m.Input({kTurns, 2, kFeatures}), {ConcatenatingGru, 2, kFeatures});

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/pass.h"
-#include "compiler/passes/element_steps.h"
+
 #include "compiler/passes/views.h"
 #include "ops/contraction/einsum_equation.h"
 #include "ops/math/elementwise.h"
@@ -124,7 +124,7 @@ class Match {
                              [](const Value* v) { return v->shape.IsFullyDefined() && !AliasesVariable(v); })) {
       return false;
     }
-    if (op.is("SelectV2")) return input > 0;
+    if (op.is("SelectV2")) return input > 0 && UniformFloat(op.inputs[3 - input]).has_value();
     const VectorFunction function = VectorFunctionOf(op.type());
     const bool commutes = function.binary == Binary::kAdd || function.binary == Binary::kMul;
     return commutes ||
@@ -222,13 +222,9 @@ class Match {
     const auto is_scores = [&](const Value* value) { return std::ranges::count(parts_, value->producer) > 0; };
     const VectorFunction function = VectorFunctionOf(op.type());
     if (op.is("SelectV2")) {
-      // The scores are cleared where they are not chosen, and the other choice, cleared elsewhere, is put in.
-      const bool chosen = is_scores(op.inputs[1]);
-      add(chosen ? Binary::kKeepIf : Binary::kDropIf, AsFloats(rewriter_, root_, op.inputs[0]));
-      if (UniformFloat(op.inputs[chosen ? 2 : 1]) == 0.0F) return;
-      std::vector<Value*> inputs = op.inputs;
-      inputs[chosen ? 1 : 2] = rewriter_.Constant(Tensor(0.0F));
-      add(Binary::kBitOr, rewriter_.AddOp(root_, "SelectV2", inputs, {}, {DT_FLOAT})->output());
+      add(Binary::kNone, op.inputs[0]);
+      steps.back().keep = is_scores(op.inputs[1]);
+      steps.back().fill = *UniformFloat(op.inputs[steps.back().keep ? 2 : 1]);
     } else if (function.binary != Binary::kNone) {
       add(function.binary, op.inputs[is_scores(op.inputs[0]) ? 1 : 0]);
     } else if (function.unary != simd::Unary::kNone) {

@@ -102,7 +102,7 @@ void Fuse(Rewriter& rewriter, Op* loop) {
   }
   std::vector<Value*> inputs = cell.inputs();
   for (Value*& input : inputs) input = AsFloats(rewriter, loop, input);
-  Op* fused = rewriter.AddOp(loop, kRecurrence, inputs, {{std::string(kPlanAttr), OpaqueAttr(plan)}},
+  Op* fused = rewriter.AddOp(loop, kRecurrence, inputs, {{std::string(kPlanAttr), OpaqueAttr(std::vector{plan})}},
                              std::vector<DataType>(outputs, DT_FLOAT));
   for (const Op* op = loop->body->first; op != nullptr; op = op->next) {
     if (op->is_pure()) fused->fused_nodes.push_back(op->name);

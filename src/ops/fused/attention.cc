@@ -65,8 +65,9 @@ class Attention {
   // So few read the keys and values where they lie.
   static constexpr int64_t kFewQueries = 4;
 
-  const float* HeadOf(int view, int64_t head) const {
-    return data_[view] + HeadOffset(views_[view].sizes, views_[view].strides, head);
+  template <class T = float>
+  const T* HeadOf(int view, int64_t head) const {
+    return static_cast<const T*>(data_[view]) + HeadOffset(views_[view].sizes, views_[view].strides, head);
   }
 
   simd::RightMatrix RightOf(int view, int64_t head, float* room) const {
@@ -77,9 +78,24 @@ class Attention {
     return simd::RightMatrix::Packed(room);
   }
 
+  void Mask(const AttentionPlan::Step& step, int64_t head, simd::Range rows, float* scores) const {
+    const Dims& strides = views_[step.view].strides;
+    const bool* mask = HeadOf<bool>(step.view, head) + rows.begin * RowOf(strides);
+    for (int64_t r = 0; r < rows.size(); ++r, scores += keys_, mask += RowOf(strides)) {
+      if (strides.back() == 0) {
+        if (*mask != step.keep) std::fill_n(scores, keys_, step.fill);
+      } else if (step.keep) {
+        simd::Blend(mask, scores, 1, &step.fill, 0, scores, keys_);
+      } else {
+        simd::Blend(mask, &step.fill, 0, scores, 1, scores, keys_);
+      }
+    }
+  }
+
   void Apply(const AttentionPlan::Step& step, int64_t head, simd::Range rows, float* scores) const {
     if (step.unary != simd::Unary::kNone) return LoopOf(step.unary)(scores, scores, scores, rows.size() * keys_);
     const Dims& strides = views_[step.view].strides;
+    if (step.binary == simd::Binary::kNone) return Mask(step, head, rows, scores);
     const simd::ElementLoop loop =
         LoopOf(step.binary, strides.back() == 0 ? simd::Repeat::kSecond : simd::Repeat::kNeither);
     const float* operand = HeadOf(step.view, head) + rows.begin * RowOf(strides);
@@ -124,7 +140,7 @@ class Attention {
   int64_t keys_;
   int64_t width_;
   int64_t heads_;
-  std::vector<const float*> data_;
+  std::vector<const void*> data_;
   int64_t block_;   // Queries at a time.
   int64_t blocks_;  // In a head.
   int64_t parts_;   // Tasks for a head.

@@ -2,7 +2,7 @@
 
 // The ops that the fusion and loop passes make. They have no signature and no gradient.
 //
-// _Elementwise and _Attention are made for fixed shapes of floats. They read each operand through a View, and carry the
+// _Elementwise and _Attention are made for fixed shapes. They read each operand through a View, and carry the
 // Opaque attributes "views" (one for each of their first inputs) and "plan".
 
 #include <cstdint>
@@ -49,7 +49,7 @@ Attrs FusedAttrs(Plan plan, std::vector<View> views) {
 }
 
 // The first element of the view of input i.
-const float* ViewData(const KernelContext& k, int i, const View& view);
+const void* ViewData(const KernelContext& k, int i, const View& view);
 
 // Steps that each apply one vector loop. Operands are numbered: first the views, then the results of the steps.
 struct ElementwisePlan {
@@ -72,11 +72,14 @@ struct ElementwisePlan {
 // D], keys [batch..., D, S], values [batch..., S, E], and then the operands of the steps, [batch..., T, S], whose last
 // stride is 0 or 1.
 struct AttentionPlan {
-  // scores = unary(scores), or binary(scores, the operand at `view`).
+  // scores = unary(scores), or binary(scores, the operand at `view`). With neither, the operand is a mask of bools, and
+  // the scores are replaced by `fill` where it differs from `keep`.
   struct Step {
     simd::Unary unary = simd::Unary::kNone;
     simd::Binary binary = simd::Binary::kNone;
     int view = 0;
+    bool keep = true;
+    float fill = 0;
   };
 
   std::vector<Step> before;

@@ -24,12 +24,13 @@ const OpFamily kFamily(kOps);
 
 }  // namespace
 
-const float* ViewData(const KernelContext& k, int i, const View& view) {
+const void* ViewData(const KernelContext& k, int i, const View& view) {
   const Tensor& tensor = k.input(i);
-  const float* data = tensor.base<float>() + view.offset;
-  if (view.index_input < 0) return data;
-  const int64_t index = CheckedIndex(tensor, k.input(view.index_input));
-  return data + index * (tensor.NumElements() / tensor.dim_size(0));
+  int64_t offset = view.offset;
+  if (view.index_input >= 0)
+    offset += CheckedIndex(tensor, k.input(view.index_input)) * (tensor.NumElements() / tensor.dim_size(0));
+  if (tensor.dtype() == DT_BOOL) return tensor.base<bool>() + offset;
+  return tensor.base<float>() + offset;
 }
 
 }  // namespace runnel

@@ -4,7 +4,7 @@
 #include "ops/fused/recurrence.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "ops/contraction/weights.h"
 #include "ops/fused/block_program.h"
@@ -24,9 +24,13 @@ using Kind = Plan::Place::Kind;
 // Threads divide columns at cache lines, which are whole vectors too.
 constexpr int64_t kLine = 16;
 // A part of a phase must take this many cycles to repay waiting for the others.
-constexpr int64_t kPartCycles = 1500;
+constexpr int64_t kPartCycles = 4000;
 // Up to this many rows, a product is bound by reading its weights.
 constexpr int64_t kFewRows = 3;
+
+void Prefetch(const float* first, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(first + i, 0, 2);
+}
 
 // The columns of one phase that one thread computes.
 struct Part {
@@ -36,33 +40,45 @@ struct Part {
   std::vector<int64_t> sums;  // Where each product's result lies in scratch memory.
 };
 
+// The floats of weights, and roughly the cycles, of one turn.
+struct Cost {
+  explicit Cost(const Plan& plan) {
+    for (const Plan::Phase& phase : plan.phases) {
+      for (const Plan::Product& product : phase.products)
+        weights += product.depth * phase.width * std::ssize(product.columns);
+      cycles += plan.rows * DivideUp(phase.width, kLine) * BlockProgram::Cycles(phase.steps);
+    }
+    cycles += (plan.rows + 1) * weights / kLine;
+  }
+  // Whether one core can keep all the weights in its cache.
+  bool is_light() const { return weights <= static_cast<int64_t>(simd::Caches().l2 / sizeof(float)) * 3 / 4; }
+
+  int64_t weights = 0;
+  int64_t cycles = 0;
+};
+
+// One plan, for this many threads.
 class Recurrence {
  public:
-  explicit Recurrence(KernelContext& k)
-      : plan_(k.attrs().Opaque<Plan>(kPlanAttr)), inputs_(k.num_inputs()), results_(plan_.results.size()) {
-    int64_t weights = 0;
-    int64_t row_cycles = 0;
+  Recurrence(KernelContext& k, const Plan& plan, int64_t threads)
+      : plan_(plan), inputs_(k.num_inputs() - plan.first_input), results_(plan.results.size()) {
     int64_t widest = 0;
     for (const Plan::Phase& phase : plan_.phases) {
       programs_.emplace_back(phase.steps, static_cast<int>(phase.operands.size()),
                              [&](int i) { return phase.operands[i].repeats; });
-      for (const Plan::Product& product : phase.products)
-        weights += product.depth * phase.width * std::ssize(product.columns);
-      row_cycles += DivideUp(phase.width, kLine) * BlockProgram::Cycles(phase.steps);
       widest = std::max(widest, phase.width);
     }
-    const int64_t cycles = (plan_.rows + 1) * weights / kLine + plan_.rows * row_cycles;
-    const auto cache = static_cast<int64_t>(simd::Caches().l2 / sizeof(float));
-    const int64_t threads = k.pool().WorthSplitting(static_cast<double>(cycles) * static_cast<double>(plan_.turns))
-                                ? k.pool().threads()
-                                : 1;
-    if (plan_.rows >= threads && weights <= cache / 2) {
+    const Cost cost(plan_);
+    // With this many rows each, threads compute for longer than the weights take to arrive from a shared cache.
+    constexpr int64_t kManyRows = 24;
+    if (plan_.rows >= threads * (cost.is_light() ? 1 : kManyRows)) {
       row_groups_ = threads;
     } else {
-      part_count_ = std::clamp<int64_t>(cycles / std::ssize(plan_.phases) / kPartCycles, 1,
+      part_count_ = std::clamp<int64_t>(cost.cycles / std::ssize(plan_.phases) / kPartCycles, 1,
                                         std::min(threads, DivideUp(widest, kLine)));
     }
-    zigzags_ = plan_.rows <= kFewRows && weights / part_count_ > cache / 2;
+    zigzags_ = plan_.rows <= kFewRows &&
+               cost.weights / part_count_ > static_cast<int64_t>(simd::Caches().l2 / sizeof(float)) / 4;
     for (const Plan::Phase& phase : plan_.phases) {
       for (int64_t i = 0; i < part_count_; ++i) parts_.push_back(MakePart(k, phase, i));
     }
@@ -71,31 +87,43 @@ class Recurrence {
     }
   }
 
-  void operator()(KernelContext& k) {
-    scratch_ = k.Scratch<float>(scratch_size_);
-    for (int i = 0; i < k.num_inputs(); ++i) inputs_[i] = k.input(i).base<float>();
+  int64_t scratch_size() const { return scratch_size_; }
+
+  // Everything that needs the context, which only the calling thread may use.
+  void Bind(KernelContext& k, float* scratch) {
+    scratch_ = scratch;
+    for (int i = 0; i < std::ssize(inputs_); ++i) inputs_[i] = k.input(plan_.first_input + i).base<float>();
+    const auto output = [&](int i) { return i >= 0 ? k.output(plan_.first_output + i).base<float>() : nullptr; };
     for (size_t i = 0; i < results_.size(); ++i) {
-      const int output = plan_.results[i].all_output;
-      results_[i] = output >= 0 ? k.output(output).base<float>() : scratch_ + result_offsets_[i];
+      const Plan::Result& result = plan_.results[i];
+      results_[i] = {result.all_output >= 0 ? output(result.all_output) : scratch + result_offsets_[i],
+                     output(result.last_output)};
     }
+  }
+
+  void Run(ThreadPool& pool) const {
     const int64_t rounds = plan_.turns * std::ssize(plan_.phases);
     if (part_count_ > 1) {
-      RunInLockstep(k.pool(), rounds, part_count_,
+      RunInLockstep(pool, rounds, part_count_,
                     [&](int64_t round, int64_t part) { RunPart(round, part, {0, plan_.rows}); });
     } else {
-      k.pool().Run(row_groups_, [&](int64_t group, int /*worker*/) {
+      pool.Run(row_groups_, [&](int64_t group, int /*worker*/) {
         for (int64_t round = 0; round < rounds; ++round)
           RunPart(round, 0, simd::ShareOf(plan_.rows, row_groups_, group));
       });
     }
     for (int i = 0; i < std::ssize(results_); ++i) {
-      if (plan_.results[i].last_output < 0) continue;
-      Tensor& last = k.output(plan_.results[i].last_output);
-      std::memcpy(last.data(), ResultAt(i, plan_.turns - 1), ByteSize(last));
+      if (results_[i].last != nullptr)
+        std::copy_n(ResultAt(i, plan_.turns - 1), plan_.rows * plan_.results[i].width, results_[i].last);
     }
   }
 
  private:
+  struct Storage {
+    float* turns;  // All of them, or the last two.
+    float* last;
+  };
+
   int64_t Reserve(int64_t floats) {
     return std::exchange(scratch_size_, scratch_size_ + DivideUp(floats, kLine) * kLine);
   }
@@ -107,7 +135,7 @@ class Recurrence {
     part.padded = simd::PackedSize(1, part.columns.size());
     for (const Plan::Product& product : phase.products) {
       const int64_t width = part.padded * std::ssize(product.columns);
-      const Tensor& source = k.input(product.weights);
+      const Tensor& source = k.input(plan_.first_input + product.weights);
       const std::string layout = Format("gates {} {} {} {} {}", product.first_row, product.depth, product.columns,
                                         part.columns.begin, part.columns.end);
       part.weights.push_back(PackOnce(k, {source}, layout, product.depth * width, [&](float* packed) {
@@ -127,7 +155,7 @@ class Recurrence {
 
   float* ResultAt(int index, int64_t turn) const {
     const Plan::Result& result = plan_.results[index];
-    return results_[index] + (result.all_output >= 0 ? turn : turn % 2) * plan_.rows * result.width;
+    return results_[index].turns + (result.all_output >= 0 ? turn : turn % 2) * plan_.rows * result.width;
   }
 
   const float* Find(const Plan::Place& place, int64_t turn) const {
@@ -163,8 +191,22 @@ class Recurrence {
                                   : Find(place, turn) + (place.repeats ? 0 : part.columns.begin);
       strides[i] = is_sum ? part.padded * std::ssize(phase.products[place.index].columns) : place.row_stride;
       operands[i] = first += rows.begin * strides[i];
-      // This turn's items arrive while the products run.
-      for (int64_t c = 0; place.turn_stride != 0 && c < part.padded; c += kLine) __builtin_prefetch(first + c, 0, 2);
+    }
+    float* outputs[ElementwisePlan::kMaxSteps];
+    for (size_t i = 0; i < phase.results.size(); ++i) outputs[i] = ResultAt(phase.results[i], turn);
+    if (rows.size() <= kFewRows) {
+      // What other cores wrote is asked for all at once, and the rest arrives while the products run.
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        for (const Plan::Product& product : phase.products)
+          Prefetch(Find(product.left, turn) + row * product.left.row_stride, product.depth);
+        for (size_t i = 0; i < phase.operands.size(); ++i) {
+          if (phase.operands[i].turn_stride != 0)
+            Prefetch(static_cast<const float*>(operands[i]) + (row - rows.begin) * strides[i],
+                     phase.operands[i].repeats ? 1 : part.padded);
+        }
+        for (size_t i = 0; i < phase.results.size(); ++i)
+          Prefetch(outputs[i] + row * phase.width + part.columns.begin, part.padded);
+      }
     }
     for (size_t i = 0; i < phase.products.size(); ++i) {
       const Plan::Product& product = phase.products[i];
@@ -178,8 +220,6 @@ class Recurrence {
                 .c_rows = {width}},
                rows, turn);
     }
-    float* outputs[ElementwisePlan::kMaxSteps];
-    for (size_t i = 0; i < phase.results.size(); ++i) outputs[i] = ResultAt(phase.results[i], turn);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       programs_[which].Run(operands, outputs, row * phase.width + part.columns.begin, part.columns.size());
       for (size_t i = 0; i < phase.operands.size(); ++i)
@@ -199,18 +239,47 @@ class Recurrence {
   // Of the call in progress.
   float* scratch_ = nullptr;
   std::vector<const float*> inputs_;
-  std::vector<float*> results_;
+  std::vector<Storage> results_;
 };
 
 void RecurrenceShape(ShapeContext& c) {
-  const auto& plan = c.attrs().Opaque<Plan>(kPlanAttr);
-  for (const Plan::Result& result : plan.results) {
-    if (result.all_output >= 0) c.set_output(result.all_output, {plan.turns, plan.rows, result.width});
-    if (result.last_output >= 0) c.set_output(result.last_output, {plan.rows, result.width});
+  for (const Plan& plan : c.attrs().Opaque<std::vector<Plan>>(kPlanAttr)) {
+    for (const Plan::Result& result : plan.results) {
+      if (result.all_output >= 0)
+        c.set_output(plan.first_output + result.all_output, {plan.turns, plan.rows, result.width});
+      if (result.last_output >= 0) c.set_output(plan.first_output + result.last_output, {plan.rows, result.width});
+    }
   }
 }
 
-Kernel PrepareRecurrence(KernelContext& k) { return Recurrence(k); }
+Kernel PrepareRecurrence(KernelContext& k) {
+  const auto& plans = k.attrs().Opaque<std::vector<Plan>>(kPlanAttr);
+  const int threads = k.pool().threads();
+  const auto cycles = [](const Plan& plan) {
+    return static_cast<double>(Cost(plan).cycles) * static_cast<double>(plan.turns);
+  };
+  // Loops that each have a thread to themselves never wait for one another.
+  const bool apart = plans.size() > 1 && k.pool().WorthSplitting(cycles(plans[0])) &&
+                     std::ranges::all_of(plans, [&](const Plan& plan) {
+                       const bool shares_well = plan.rows >= threads || (threads > std::ssize(plans) &&
+                                                                         Cost(plan).cycles > threads * kPartCycles);
+                       return Cost(plan).is_light() && !shares_well && cycles(plan) < 2 * cycles(plans[0]) &&
+                              cycles(plans[0]) < 2 * cycles(plan);
+                     });
+  std::vector<Recurrence> loops;
+  int64_t scratch_size = 0;
+  for (const Plan& plan : plans) {
+    scratch_size +=
+        loops.emplace_back(k, plan, !apart && k.pool().WorthSplitting(cycles(plan)) ? threads : 1).scratch_size();
+  }
+  return [loops = std::move(loops), scratch_size, apart](KernelContext& k) mutable {
+    auto* scratch = k.Scratch<float>(scratch_size);
+    for (Recurrence& loop : loops) loop.Bind(k, std::exchange(scratch, scratch + loop.scratch_size()));
+    (apart ? k.pool() : ThreadPool::Serial()).Run(std::ssize(loops), [&](int64_t i, int /*worker*/) {
+      loops[i].Run(k.pool());
+    });
+  };
+}
 
 constexpr OpRecord kOps[] = {{.name = kRecurrence, .shape = RecurrenceShape, .prepare = PrepareRecurrence}};
 const OpFamily kFamily(kOps);

@@ -1,7 +1,8 @@
 #pragma once
 
 // _Recurrence: a whole loop whose turns are products with constant weights and elementwise steps, on matrices of floats
-// with one row for each sequence of the batch. Its Opaque attribute "plan" is a RecurrencePlan.
+// with one row for each sequence of the batch. Its Opaque attribute "plan" is a std::vector of RecurrencePlans, which
+// are independent of each other, as the two directions of a layer are.
 
 #include <cstdint>
 #include <string_view>
@@ -56,6 +57,9 @@ struct RecurrencePlan {
     int last_output = -1;  // The one that has it for the last.
   };
 
+  // The indices of inputs and outputs count from these.
+  int first_input = 0;
+  int first_output = 0;
   int64_t turns = 0;  // At least one.
   int64_t rows = 0;
   std::vector<Phase> phases;

@@ -51,6 +51,13 @@ Kernel PrepareCast(KernelContext& k) {
   if (!DataTypeCanUseMemcpy(from) || !DataTypeCanUseMemcpy(to)) {
     Fail(StatusCode::kUnimplemented, "Cast {} to {} is not supported", from, to);
   }
+  if (from == DT_BOOL && to == DT_FLOAT) {
+    return [](KernelContext& k) {
+      constexpr float kOne = 1;
+      constexpr float kZero = 0;
+      simd::Blend(k.input(0).base<bool>(), &kOne, 0, &kZero, 0, k.output(0).base<float>(), k.input(0).NumElements());
+    };
+  }
   const int kept = FractionBits(to);
   if (k.attrs().BoolOr("Truncate", false) && kept > 0 && kept < FractionBits(from)) {
     return [kept](KernelContext& k) { CastElements(Truncated(k.input(0), kept), k.output(0)); };

@@ -55,6 +55,11 @@ void SelectBlock(const Choices& c, DataType type, int64_t size, char* out, int64
     const bool repeats = (*c.condition ? c.first_step : c.second_step) == 0;
     return repeats ? FillElements(type, out, c.at(0), count) : CopyElements(type, out, c.at(0), count);
   }
+  if (type == DT_FLOAT) {
+    return simd::Blend(c.condition, reinterpret_cast<const float*>(c.first), c.first_step / size,
+                       reinterpret_cast<const float*>(c.second), c.second_step / size, reinterpret_cast<float*>(out),
+                       count);
+  }
   if (DataTypeCanUseMemcpy(type)) {
     if (size == 1) return Blend<uint8_t>(c, out, count);
     if (size == 2) return Blend<uint16_t>(c, out, count);
@@ -76,7 +81,7 @@ Kernel PrepareSelect(KernelContext& k) {
       [loop = BroadcastLoop(shape, operands), type, size = static_cast<int64_t>(ElementSize(type))](KernelContext& k) {
         const void* data[] = {k.input(0).data(), k.input(1).data(), k.input(2).data()};
         char* out = k.output(0).base<char>();
-        loop.Run(data, k.pool(), 32, [&](const void* const* block, int64_t at, int64_t count) {
+        loop.Run(data, k.pool(), type == DT_FLOAT ? 6 : 32, [&](const void* const* block, int64_t at, int64_t count) {
           const Choices choices{static_cast<const bool*>(block[0]), static_cast<const char*>(block[1]),
                                 static_cast<const char*>(block[2]), loop.repeats(0) ? 0 : 1,
                                 loop.repeats(1) ? 0 : size,         loop.repeats(2) ? 0 : size};
