@@ -49,13 +49,22 @@ Program::Program() : regions_(1) {}
 
 std::unique_ptr<Program> Program::Clone() const {
   auto copy = std::make_unique<Program>();
-  for (const Value& value : values_) static_cast<Facts&>(*copy->NewValue(value.type)) = value;
-  copy->CloneRegion(body(), copy->body());
+  std::vector<Value*> twins(values_.size());
+  copy->CloneRegion(body(), copy->body(), twins);
+  copy->holders_ = holders_;
+  for (const Value& value : values_) {
+    if (twins[value.id] == nullptr && value.holder != nullptr) copy->holders_.push_back(value.holder);
+  }
   return copy;
 }
 
-void Program::CloneRegion(const Region& from, Region& to) {
-  const auto twin = [&](const Value* value) { return value != nullptr ? &values_[value->id] : nullptr; };
+void Program::CloneRegion(const Region& from, Region& to, std::vector<Value*>& twins) {
+  const auto twin = [&](const Value* value) -> Value* {
+    if (value == nullptr) return nullptr;
+    Value*& copy = twins[value->id];
+    if (copy == nullptr) static_cast<Facts&>(*(copy = NewValue(value->type))) = *value;
+    return copy;
+  };
   for (const Value* argument : from.arguments) {
     to.arguments.push_back(twin(argument));
     to.arguments.back()->argument_of = &to;
@@ -67,13 +76,15 @@ void Program::CloneRegion(const Region& from, Region& to) {
     copy->kind = op->kind;
     copy->flags = op->flags;
     copy->keep = op->keep;
+    copy->fused_nodes = op->fused_nodes;
+    copy->fused_flops = op->fused_flops;
     copy->inputs.resize(op->inputs.size());
     copy->use_positions.resize(op->inputs.size() + 1);
     for (int i = Use::kGuard; i < std::ssize(op->inputs); ++i) Link(copy, i, twin(i < 0 ? op->guard : op->inputs[i]));
     copy->outputs.resize(op->outputs.size());
     for (int i = 0; i < std::ssize(op->outputs); ++i) AdoptOutput(copy, i, twin(op->outputs[i]));
     Attach(to, nullptr, copy);
-    if (op->body != nullptr) CloneRegion(*op->body, AddBody(*copy));
+    if (op->body != nullptr) CloneRegion(*op->body, AddBody(*copy), twins);
   }
 }
 

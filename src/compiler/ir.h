@@ -116,6 +116,7 @@ class Program {
  public:
   Program();
   Program(const Program&) = delete;
+  // Without the erased ops and the values that nothing mentions, so ids change.
   std::unique_ptr<Program> Clone() const;
 
   Region& body() { return regions_.front(); }
@@ -149,7 +150,7 @@ class Program {
   static void ReplaceUses(Value* old_value, Value* new_value);
 
  private:
-  void CloneRegion(const Region& from, Region& to);
+  void CloneRegion(const Region& from, Region& to, std::vector<Value*>& twins);
 
   // Every pass walks all the ops, so they lie side by side whatever the state of the heap.
   std::pmr::monotonic_buffer_resource op_memory_{HugePageResource()};
@@ -158,6 +159,8 @@ class Program {
   std::pmr::deque<Value> values_{&value_memory_};
   std::deque<Region> regions_;
   Value* bools_[2] = {};
+  // Of constants that no value has any more, but that attributes may: the session's other plans must find them.
+  std::vector<std::shared_ptr<const void>> holders_;
 };
 
 // A record without a kernel, for an op that has none of its own. Safe from many threads.

@@ -102,9 +102,13 @@ Specialized Specialize(const Program& program, Span<const Shape> feed_shapes, bo
     }
     RequireKernels(*result.program);
     Inspect(*result.program, "last");
+    int64_t unused = 0;
     for (Value& value : result.program->values()) {
       if (value.uses.empty()) value.constant.reset();
+      unused += value.uses.empty() ? 1 : 0;
     }
+    // A session keeps many plans, and the passes usually leave a tenth of what they were given.
+    if (unused > result.program->value_count() / 2) result.program = result.program->Clone();
     return result;
   }
 }

@@ -8,7 +8,7 @@
 namespace runnel {
 namespace {
 
-constexpr size_t kMostExactPlans = 32;
+constexpr size_t kMostExactPlans = 128;
 // A plan that runs this often between two changes of a variable has paid for being compiled.
 constexpr int kRunsThatPay = 16;
 constexpr int kMostFailures = 3;

@@ -68,8 +68,8 @@ TEST_P(Sessions, NeverOverwritesAFeed) {
 TEST_P(Sessions, TakesMoreShapesThanItKeepsPlans) {
   const std::string x = g.Placeholder(DT_FLOAT, {3, 1});
   const std::string doubled = g.Op("Reshape", {g.Op("AddV2", {x, x}), g.Op("Shape", {x})});
-  for (int64_t i = 0; i < 200; ++i) {
-    const Tensor value = Random(DT_FLOAT, i < 150 ? TensorShape({i % 70, 2}) : TensorShape({i}), i);
+  for (int64_t i = 0; i < 350; ++i) {
+    const Tensor value = Random(DT_FLOAT, i < 300 ? TensorShape({i % 170, 2}) : TensorShape({i}), i);
     ASSERT_TRUE(Near(g.Run({{x, value}}, {doubled})[0], RunOp("AddV2", {value, value}))) << i;
   }
 }
