@@ -69,6 +69,7 @@ class Draft {
   void SetValue(Expr x, Tensor value) { values_[x.id].step->constant = std::move(value); }
   // The inputs of the op that gives `x`, if that is of this type. Otherwise none.
   Span<const Expr> InputsIf(Expr x, std::string_view op) const;
+  const AttrValueMap& attrs(Expr x) const { return values_[x.id].step->def.attr(); }
 
   // A scope for each way that a bool or an index may choose.
   std::vector<const Scope*> Fork(const Scope& scope, Expr selector, int ways);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/tensor_util.h"
 #include "gradients/sweep.h"
 
 namespace runnel::gradients {
@@ -29,13 +30,43 @@ std::vector<Expr> ResultGradients(Region& region, const LoopVariable& variable) 
 }
 
 Expr LastValue(Region& region, Extension& extension, const LoopVariable& variable) {
-  if (variable.invariant) return region.See(variable.first);
   if (!variable.results.empty()) return region.See(variable.results[0]);
   if (variable.last.node == nullptr) {
     Fail(StatusCode::kUnimplemented, "the loop variable '{}' does not pass through a Switch on the loop's condition",
          variable.current.node->name());
   }
   return region.See(region.work().tape.AddExit(extension, variable.last));
+}
+
+// The matrices that `rows` is in all the turns, one under another. `width` is a vector of their number of columns.
+Expr AllRows(Draft& draft, Scope::Loop& loop, Expr rows, Expr width) {
+  const Scope& scope = *loop.outer;
+  const Attrs type = {{"element_dtype", draft.type(rows)}};
+  const Expr shape = draft.Op(
+      scope, "ConcatV2", {std::vector{draft.Constant(IntVector({-1}, DT_INT32)), width}, draft.Constant(Tensor(0))});
+  const Draft::Carried list =
+      draft.Carry(loop, draft.Op(scope, "EmptyTensorList", {shape, draft.Constant(Tensor(-1))}, type));
+  draft.SetNext(loop, list, draft.Op(loop.body, "TensorListPushBack", {list.current, rows}));
+  return draft.Op(scope, "TensorListConcatV2", {list.last, shape, draft.Constant(Tensor(DT_INT64))}, type);
+}
+
+// The sum of what `term` is in each turn, which is like the tensor `outer`. For the weights of a recurrent layer each
+// term is a thin product that is bound by memory, so their rows are gathered for one large product instead.
+Expr SumOverTurns(Region& region, Scope::Loop& loop, Expr term, OutputTensor outer) {
+  Draft& draft = region.draft();
+  const Scope& scope = *loop.outer;
+  const Expr zeros = region.Zeros(scope, outer, draft.type(term));
+  const Span<const Expr> factors = draft.InputsIf(term, "MatMul");
+  if (!factors.empty() && draft.attrs(term).at("transpose_a").b() && !draft.attrs(term).at("transpose_b").b()) {
+    const Expr shape = draft.Op(scope, "Shape", {zeros});
+    const std::vector<Expr> widths = draft.Ops(scope, "Split", {draft.Constant(Tensor(0)), shape}, {{"num_split", 2}});
+    return draft.Op(scope, "MatMul",
+                    {AllRows(draft, loop, factors[0], widths[0]), AllRows(draft, loop, factors[1], widths[1])},
+                    {{"transpose_a", true}});
+  }
+  const Draft::Carried sum = draft.Carry(loop, zeros);
+  draft.SetNext(loop, sum, region.Sum(loop.body, {sum.current, term}));
+  return sum.last;
 }
 
 void DifferentiateLoop(Region& region, Call* call, Frame* loop, Span<const LoopVariable> variables) {
@@ -56,13 +87,16 @@ void DifferentiateLoop(Region& region, Call* call, Frame* loop, Span<const LoopV
   std::vector<std::pair<const LoopVariable*, Draft::Carried>> gradients;
   for (size_t i = 0; i < variables.size(); ++i) {
     const LoopVariable& variable = variables[i];
-    if (variable.invariant) inner.SetInvariant(variable.current, variable.first);
-    if (arrived[i].empty() && !body.Needs(variable.current)) continue;
-    const Expr last = !arrived[i].empty() ? region.Sum(scope, std::move(arrived[i]))
-                                          : region.Zeros(scope, LastValue(region, extension, variable),
-                                                         body.slot(variable.current).gradient_type);
-    const Draft::Carried& carried = gradients.emplace_back(&variable, draft.Carry(*backward, last)).second;
-    inner.Add(variable.next, carried.current, body.layout().Always());
+    if (variable.invariant) {
+      inner.SetInvariant(variable.current, variable.first);
+      for (const Expr term : arrived[i]) region.Add(variable.first, term, condition);
+    } else if (!arrived[i].empty() || body.Needs(variable.current)) {
+      const Expr last = !arrived[i].empty() ? region.Sum(scope, std::move(arrived[i]))
+                                            : region.Zeros(scope, LastValue(region, extension, variable),
+                                                           body.slot(variable.current).gradient_type);
+      const Draft::Carried& carried = gradients.emplace_back(&variable, draft.Carry(*backward, last)).second;
+      inner.Add(variable.next, carried.current, body.layout().Always());
+    }
   }
   Sweep(inner);
   for (const auto& [variable, carried] : gradients) {
@@ -71,6 +105,11 @@ void DifferentiateLoop(Region& region, Call* call, Frame* loop, Span<const LoopV
     draft.SetNext(*backward, carried,
                   total ? *total : inner.Zeros(backward->body, variable->current, draft.type(carried.last)));
     region.Add(variable->first, carried.last, condition);
+  }
+  for (const LoopVariable& variable : variables) {
+    draft.set_origin(*variable.current.node);
+    const std::optional<Expr> term = variable.invariant ? inner.Total(variable.current) : std::nullopt;
+    if (term) region.Add(variable.first, SumOverTurns(region, *backward, *term, variable.first), condition);
   }
 }
 

@@ -52,6 +52,37 @@ void PoolRow(const float* in, Span<const int64_t> rows, Span<const Extent> windo
   }
 }
 
+void UnpoolRow(const float* in, Span<const int64_t> rows, Span<const Extent> windows, int64_t channels,
+               const float* out_gradient, float* in_gradient) {
+  const hn::RebindToSigned<FloatTag> taps;
+  for (const Extent window : windows) {
+    const int64_t begin = window.begin * channels;
+    const int64_t end = window.end * channels;
+    ForEachVector(rows.empty() || begin == end ? 0 : channels, [&](int64_t c, auto vector) RUNNEL_INLINE {
+      Floats largest = vector.Load(in + rows[0] + begin + c);
+      auto winner = hn::Zero(taps);
+      int32_t tap = 0;
+      for (const int64_t row : rows) {
+        for (int64_t at = row + begin + c; at < row + end; at += channels) {
+          const Floats x = vector.Load(in + at);
+          winner = hn::IfThenElse(hn::RebindMask(taps, largest < x), hn::Set(taps, tap++), winner);
+          largest = hn::IfThenElse(largest < x, x, largest);
+        }
+      }
+      const Floats gradient = vector.Load(out_gradient + c);
+      tap = 0;
+      for (const int64_t row : rows) {
+        for (int64_t at = row + begin + c; at < row + end; at += channels) {
+          const auto wins = hn::RebindMask(FloatTag(), winner == hn::Set(taps, tap++));
+          vector.Store(vector.Load(in_gradient + at) + hn::IfThenElseZero(wins, gradient), in_gradient + at);
+        }
+      }
+    });
+    out_gradient += channels;
+  }
+}
+
+constexpr decltype(&UnpoolRow) kUnpool = UnpoolRow;
 constexpr decltype(&PoolRow<Pooling::kMax>) kLoops[] = {PoolRow<Pooling::kMax>, PoolRow<Pooling::kAverage>};
 
 }  // namespace
@@ -64,6 +95,11 @@ namespace runnel::simd {
 void PoolRow(Pooling pooling, const float* in, Span<const int64_t> rows, Span<const Extent> windows, int64_t channels,
              float* out) {
   (*RUNNEL_DISPATCH(kLoops))[static_cast<int>(pooling)](in, rows, windows, channels, out);
+}
+
+void UnpoolRow(const float* in, Span<const int64_t> rows, Span<const Extent> windows, int64_t channels,
+               const float* out_gradient, float* in_gradient) {
+  (*RUNNEL_DISPATCH(kUnpool))(in, rows, windows, channels, out_gradient, in_gradient);
 }
 
 }  // namespace runnel::simd

@@ -21,4 +21,8 @@ enum class Pooling : uint8_t { kMax, kAverage };
 void PoolRow(Pooling pooling, const float* in, Span<const int64_t> rows, Span<const Extent> windows, int64_t channels,
              float* out);
 
+// The reverse for the maximum: adds each pixel of `out_gradient` to `in_gradient` where its window is first largest.
+void UnpoolRow(const float* in, Span<const int64_t> rows, Span<const Extent> windows, int64_t channels,
+               const float* out_gradient, float* in_gradient);
+
 }  // namespace runnel::simd

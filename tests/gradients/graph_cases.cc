@@ -233,6 +233,18 @@ Names Recurrence(Problem& p) {
   return {results[0], p.Op("TensorListStack", {results[1], any}, kOfDoubles)};
 }
 
+Names ProductsInFrame(Problem& p) {
+  const Name x = p.Varying(Values({2, 3}));
+  const Name w = p.Varying(Values({3, 3}, 2));
+  Names ys;
+  for (const int turns : {0, 3}) {
+    ys.push_back(Repeat(p, p.Int(0), p.Fixed(Tensor(turns)), {x}, [&](const Names& v) {
+      return Names{p.Op("Sin", {p.Op("MatMul", {v[1], p.Invariant(w)})})};
+    })[0]);
+  }
+  return ys;
+}
+
 Names Lists(Problem& p) {
   const Name any = p.Int(-1);
   const Name shape = p.Constant(Vec<int32_t>({2}));
@@ -326,6 +338,7 @@ std::vector<GraphCase> GraphCases() {
           {"NestedWhiles", NestedWhiles},
           {"MixedLoops", MixedLoops},
           {"Recurrence", Recurrence},
+          {"ProductsInFrame", ProductsInFrame},
           {"Lists", Lists},
           {"GatherOfRepeatedItems", GatherOfRepeatedItems},
           {"Optionals", Optionals},

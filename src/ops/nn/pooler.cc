@@ -143,6 +143,16 @@ void Pooler::SpreadEvenly(const Tensor& output_gradient, Tensor& input_gradient,
   });
 }
 
+void Pooler::SpreadToLargest(const Tensor& input, const Tensor& output_gradient, Tensor& input_gradient,
+                             ThreadPool& pool) const {
+  if (input.dtype() != DT_FLOAT) return AddAtPositions(output_gradient, FindLargest(input, pool), input_gradient);
+  SetZero(input_gradient);
+  ForEachStrip(pool, true, [&](const Strip& strip) {
+    simd::UnpoolRow(input.base<float>(), strip.rows, strip.windows, channels_, output_gradient.base<float>() + strip.at,
+                    input_gradient.base<float>());
+  });
+}
+
 void Pooler::SpreadToEqual(const Tensor& input, const Tensor& output, const Tensor& output_gradient,
                            Tensor& input_gradient, ThreadPool& pool) const {
   SetZero(input_gradient);

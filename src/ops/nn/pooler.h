@@ -32,6 +32,9 @@ class Pooler {
   Tensor FindEqual(const Tensor& input, const Tensor& output, ThreadPool& pool) const;
   // Shares each output's gradient out evenly over its window.
   void SpreadEvenly(const Tensor& output_gradient, Tensor& input_gradient, ThreadPool& pool) const;
+  // Gives each output's gradient to the first largest element of its window.
+  void SpreadToLargest(const Tensor& input, const Tensor& output_gradient, Tensor& input_gradient,
+                       ThreadPool& pool) const;
   // Gives each output's gradient to all the elements of its window that equal the output.
   void SpreadToEqual(const Tensor& input, const Tensor& output, const Tensor& output_gradient, Tensor& input_gradient,
                      ThreadPool& pool) const;

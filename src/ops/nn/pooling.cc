@@ -112,7 +112,7 @@ void MaxPoolGradShape(ShapeContext& c) {
 }
 
 void MaxPoolGrad(KernelContext& k) {
-  AddAtPositions(k.input(2), PoolerOf(k, k.input(0).shape()).FindLargest(k.input(0), k.pool()), k.output(0));
+  PoolerOf(k, k.input(0).shape()).SpreadToLargest(k.input(0), k.input(2), k.output(0), k.pool());
 }
 
 // Unlike in two dimensions, TensorFlow gives the whole gradient to every element of a tie.
