@@ -3,8 +3,10 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 CLIENTS ?= cppflow ocaml java go node rust ffmpeg
+FUZZ_SECONDS ?= 600
+ASAN = address,undefined,fuzzer-no-link
 
-.PHONY: all configure demo test test-clients test-packages install uninstall package bench op-table lint clean
+.PHONY: all configure demo test test-clients test-packages sanitize fuzz install uninstall package bench op-table lint clean
 
 all: configure
 	cmake --build $(BUILD)
@@ -27,6 +29,21 @@ test-clients: all
 
 test-packages: package
 	tests/packages/check $(BUILD)
+
+# $(call instrumented,NAME,SANITIZERS,TARGETS) builds with Clang in $(BUILD)-NAME.
+instrumented = tools/setup build sanitize && \
+	CC=clang-19 CXX=clang++-19 cmake -S . -B $(BUILD)-$(1) -G Ninja -DRUNNEL_SANITIZE=$(2) && \
+	cmake --build $(BUILD)-$(1) --target $(3)
+
+sanitize:
+	$(call instrumented,asan,$(ASAN),tests)
+	ctest --test-dir $(BUILD)-asan --output-on-failure
+	$(call instrumented,tsan,thread,safety_test state_test)
+	ctest --test-dir $(BUILD)-tsan --output-on-failure -R '^(safety|state)$$'
+
+fuzz:
+	$(call instrumented,asan,$(ASAN),runnel_fuzz)
+	fuzz/run $(BUILD)-asan $(FUZZ_SECONDS)
 
 install: all
 	tools/install add $(BUILD) "$(PREFIX)"
@@ -51,4 +68,4 @@ lint: all
 	tools/lint $(BUILD)
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan

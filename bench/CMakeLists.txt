@@ -12,3 +12,6 @@ target_link_libraries(timer PRIVATE ${CMAKE_DL_LIBS})
 add_executable(train_bench EXCLUDE_FROM_ALL train_bench.c)
 target_include_directories(train_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(train_bench PRIVATE runnel m)
+
+add_executable(soak EXCLUDE_FROM_ALL soak.cc)
+target_link_libraries(soak PRIVATE runnel Threads::Threads)

@@ -29,3 +29,7 @@ set_target_properties(runnel_testing PROPERTIES EXCLUDE_FROM_ALL ON)
 add_executable(op_table EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/op_table.cc)
 target_include_directories(op_table PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(op_table PRIVATE ${RUNNEL_LAYERS})
+
+target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=write,--wrap=fsync,--wrap=rename,--wrap=link)
+add_subdirectory(host)
+add_subdirectory(../fuzz fuzz)

@@ -1,5 +1,7 @@
 #include "runnel/tensor.h"
 
+#include <sanitizer/asan_interface.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
@@ -24,7 +26,12 @@ class OwnedBuffer final : public TensorBuffer {
     if (static_cast<size_t>(count) > (size_t{1} << 62) / size) {
       Fail(StatusCode::kResourceExhausted, "cannot allocate {} elements of {}", count, type);
     }
-    return new (AllocateBytes(sizeof(OwnedBuffer) + Tensor::kAlignment + count * size)) OwnedBuffer(type, count);
+    const size_t bytes = sizeof(OwnedBuffer) + Tensor::kAlignment + count * size;
+    auto* buffer = new (AllocateBytes(bytes)) OwnedBuffer(type, count);
+    // What aligning leaves over would hide small overruns from AddressSanitizer.
+    char* end = static_cast<char*>(buffer->elements()) + count * size;
+    ASAN_POISON_MEMORY_REGION(end, reinterpret_cast<char*>(buffer) + bytes - end);
+    return buffer;
   }
 
   void* elements() {
@@ -40,7 +47,19 @@ class OwnedBuffer final : public TensorBuffer {
              [&]<class T>() { std::uninitialized_value_construct_n(static_cast<T*>(elements()), count); });
   }
 
+  // Variants and resources hold tensors in turn, and a loop can nest them to any depth. So those that end while another
+  // does wait in a list, instead of going deeper into the stack.
   void Destroy() override {
+    if (type_ != DT_VARIANT && type_ != DT_RESOURCE) return Free();
+    static thread_local OwnedBuffer* waiting = nullptr;
+    static thread_local bool freeing = false;
+    next_waiting_ = std::exchange(waiting, this);
+    if (std::exchange(freeing, true)) return;
+    while (waiting != nullptr) std::exchange(waiting, waiting->next_waiting_)->Free();
+    freeing = false;
+  }
+
+  void Free() {
     if (!DataTypeCanUseMemcpy(type_)) {
       Dispatch(kObjectTypes, type_, [&]<class T>() { std::destroy_n(static_cast<T*>(elements()), count_); });
     }
@@ -50,6 +69,7 @@ class OwnedBuffer final : public TensorBuffer {
 
   const DataType type_;
   const int64_t count_;
+  OwnedBuffer* next_waiting_ = nullptr;
 };
 
 // Where empty tensors point, so that their data is never null.

@@ -9,6 +9,7 @@
 #include <locale>
 #include <string>
 
+#include "base/cgroup.h"
 #include "base/thread_pool.h"
 
 namespace runnel {
@@ -33,10 +34,11 @@ double QuotaOf(const std::string& folder, bool version2) {
   return quota > 0 && period > 0 ? quota / period : HUGE_VAL;
 }
 
-// The tightest quota of this process's control groups and their ancestors.
-double CgroupQuota() {
+}  // namespace
+
+double CgroupCpuQuota(const std::string& root) {
   double quota = HUGE_VAL;
-  std::ifstream groups = Open("/proc/self/cgroup");
+  std::ifstream groups = Open(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const size_t first = line.find(':');
     const size_t second = line.find(':', first + 1);
@@ -47,13 +49,11 @@ double CgroupQuota() {
     std::string path = line.substr(second + 1) + '/';
     for (size_t slash = 0; (slash = path.rfind('/')) != std::string::npos;) {
       path.resize(slash);
-      quota = std::min(quota, QuotaOf((version2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu") + path, version2));
+      quota = std::min(quota, QuotaOf(root + (version2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu") + path, version2));
     }
   }
   return quota;
 }
-
-}  // namespace
 
 int ThreadPool::DefaultThreads() {
   const char* asked = std::getenv("TF_NUM_INTRAOP_THREADS");
@@ -62,7 +62,7 @@ int ThreadPool::DefaultThreads() {
   }
   cpu_set_t allowed;
   const int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  static const double quota = std::ceil(CgroupQuota());
+  static const double quota = std::ceil(CgroupCpuQuota());
   return static_cast<int>(std::clamp<double>(quota, 1, cpus));
 }
 

@@ -166,6 +166,12 @@ class Inference {
       out_bytes += static_cast<double>(output->shape.num_elements()) * static_cast<double>(ElementSize(output->type));
     }
     if (out_bytes > kFoldBytes + 4 * in_bytes) return;
+    // Step by step, a chain of ops that may never run could otherwise grow to any size.
+    const auto outgrows = [&](const Value* output) {
+      return std::ranges::none_of(inputs,
+                                  [&](const Tensor& in) { return in.NumElements() >= output->shape.num_elements(); });
+    };
+    if (op.guard != nullptr && out_bytes > kFoldBytes && std::ranges::any_of(op.outputs, outgrows)) return;
 
     struct Folded {
       std::vector<Tensor> outputs;

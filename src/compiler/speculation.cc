@@ -37,9 +37,10 @@ bool ReachesUnseenVariables(const Op& op) {
 void ResolveHandles(Rewriter& rewriter) {
   for (Op* op : rewriter.program().Ops()) {
     if (MakesNamedVariable(*op) && op->record->has_kernel()) {
-      Catch([&] {
-        rewriter.Forward(op, rewriter.Constant(EvaluateOp(*op, {}, rewriter.environment())[0]));
-      }).IgnoreError();
+      Tensor handle;
+      if (Catch([&] { handle = EvaluateOp(*op, {}, rewriter.environment())[0]; }).ok()) {
+        rewriter.Forward(op, rewriter.Constant(handle));
+      }
     } else if (op->kind == Op::Kind::kKernel && !op->inputs.empty() && op->inputs[0]->is_constant() &&
                op->outputs.size() == 1 && IsRefType(op->input_types[0]) && op->output_types[0] == op->input_types[0]) {
       // Assign, ApplyAdam and the like hand on the reference that they were given.

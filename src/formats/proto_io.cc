@@ -12,18 +12,12 @@
 #include "base/error.h"
 #include "formats/files.h"
 #include "formats/wrong_files.h"
+#include "graph/quiet_protobuf.h"
 
 namespace runnel {
 namespace {
 
 namespace pb = google::protobuf;
-
-// Protobuf reports text that is not UTF-8 on standard error.
-#if GOOGLE_PROTOBUF_VERSION < 4022000
-using Silence = pb::LogSilencer;
-#else
-struct Silence {};
-#endif
 
 class FirstError final : public pb::io::ErrorCollector {
  public:
@@ -75,7 +69,7 @@ void ParseBinaryFile(std::string_view bytes, pb::MessageLite& message, std::stri
 
 bool MergeBinaryProto(std::string_view bytes, pb::MessageLite& message) {
   if (bytes.size() > kMaxProtoBytes) return false;
-  [[maybe_unused]] const Silence silence;
+  [[maybe_unused]] const QuietProtobuf silence;
   pb::io::CodedInputStream stream = StreamOf(bytes);
   return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
 }
@@ -112,7 +106,7 @@ void ParseTextProto(std::string_view text, pb::Message& message, std::string_vie
   parser.AllowUnknownExtension(true);
   parser.SetRecursionLimit(kMaxProtoNesting);
   pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
-  [[maybe_unused]] const Silence silence;
+  [[maybe_unused]] const QuietProtobuf silence;
   if (parser.Parse(&stream, &message)) return;
   if (const std::string known = RecognizeWrongFile(text.substr(0, 256), source); !known.empty()) {
     Fail(StatusCode::kDataLoss, "'{}' {}", source, known);
@@ -150,7 +144,7 @@ size_t SerializedSize(const pb::MessageLite& message) {
 }
 
 void SerializeWithCachedSizes(const pb::MessageLite& message, char* to) {
-  [[maybe_unused]] const Silence silence;
+  [[maybe_unused]] const QuietProtobuf silence;
   pb::io::ArrayOutputStream array(to, message.GetCachedSize());
   pb::io::CodedOutputStream stream(&array);
   stream.SetSerializationDeterministic(true);

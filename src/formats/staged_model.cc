@@ -1,6 +1,7 @@
 #include "formats/staged_model.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 
 #include <algorithm>
 #include <array>
@@ -44,8 +45,9 @@ StagedModel::StagedModel(std::string_view destination) {
 }
 
 StagedModel::~StagedModel() {
-  std::error_code ignored;
-  fs::remove_all(staging_, ignored);
+  // fs::remove_all ends the process when memory runs out.
+  const auto remove = [](const char* path, const struct stat*, int, FTW*) { return std::remove(path); };
+  nftw(staging_.c_str(), remove, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 void StagedModel::Commit() {

@@ -1,5 +1,6 @@
 #include "formats/table.h"
 
+#include <google/protobuf/io/coded_stream.h>
 #include <leveldb/env.h>
 #include <leveldb/iterator.h>
 #include <leveldb/options.h>
@@ -45,6 +46,19 @@ class StringSink final : public leveldb::WritableFile {
   std::string bytes;
 };
 
+// LevelDB allocates whatever size a damaged footer names. The footer starts with two offsets and two sizes.
+bool FooterFits(std::string_view bytes) {
+  constexpr int kFooterBytes = 48;
+  if (bytes.size() < kFooterBytes) return false;
+  google::protobuf::io::CodedInputStream footer(reinterpret_cast<const uint8_t*>(bytes.end() - kFooterBytes),
+                                                kFooterBytes);
+  for (int i = 0; i < 4; ++i) {
+    uint64_t number = 0;
+    if (!footer.ReadVarint64(&number) || number > bytes.size()) return false;
+  }
+  return true;
+}
+
 bool Decode(std::string_view bytes, Table& entries) {
   StringSource source(bytes);
   leveldb::Options options;
@@ -68,13 +82,8 @@ bool Decode(std::string_view bytes, Table& entries) {
 Table ReadTable(std::string_view path, std::string_view expected) {
   const std::string bytes = ReadWholeFile(path);
   Table entries;
-  bool sound = false;
-  try {
-    sound = Decode(bytes, entries);
-  } catch (const std::bad_alloc&) {
-    sound = false;  // LevelDB allocates whatever size a damaged footer names.
-  }
-  if (!sound) Fail(StatusCode::kDataLoss, "'{}' {}", path, ExplainBadFile(bytes.substr(0, 256), path, expected));
+  if (!FooterFits(bytes) || !Decode(bytes, entries))
+    Fail(StatusCode::kDataLoss, "'{}' {}", path, ExplainBadFile(bytes.substr(0, 256), path, expected));
   return entries;
 }
 
@@ -82,10 +91,12 @@ void WriteTable(const Table& table, AtomicFile& file) {
   StringSink sink;
   leveldb::Options options;
   options.compression = leveldb::kNoCompression;
-  leveldb::TableBuilder builder(options, &sink);
-  for (const auto& [key, value] : table) builder.Add(key, value);
-  if (const leveldb::Status status = builder.Finish(); !status.ok())
-    Fail(StatusCode::kInternal, "{}", status.ToString());
+  // Lost if memory runs out, since destroying a builder that was interrupted aborts.
+  auto* builder = new leveldb::TableBuilder(options, &sink);
+  for (const auto& [key, value] : table) builder->Add(key, value);
+  const leveldb::Status status = builder->Finish();
+  delete builder;
+  if (!status.ok()) Fail(StatusCode::kInternal, "{}", status.ToString());
   file.Append(sink.bytes);
 }
 

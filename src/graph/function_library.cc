@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "graph/canonical_bytes.h"
+#include "graph/quiet_protobuf.h"
 
 namespace runnel {
 namespace {
@@ -45,6 +46,7 @@ class FunctionLibraryDefinition::Definition {
   const FunctionDef* Decoded() {
     const std::lock_guard lock(mutex_);
     if (owner_ != nullptr) {
+      [[maybe_unused]] const QuietProtobuf silence;
       damaged_ = !function_.ParseFromArray(bytes_.data(), static_cast<int>(bytes_.size()));
       owner_.reset();
     }

@@ -26,8 +26,16 @@ const Edge* Graph::Connect(Node* source, int output, Node* dest, int input) {
   edge.id_ = num_edge_ids() - 1;
   edge.ends_[Edge::kSource] = {source, output};
   edge.ends_[Edge::kDestination] = {dest, input};
-  source->out_edges_.Insert(&edge, Edge::kSource);
-  dest->in_edges_.Insert(&edge, Edge::kDestination);
+  bool half_joined = false;
+  try {
+    source->out_edges_.Insert(&edge, Edge::kSource);
+    half_joined = true;
+    dest->in_edges_.Insert(&edge, Edge::kDestination);
+  } catch (const std::bad_alloc&) {
+    if (half_joined) source->out_edges_.Erase(&edge, Edge::kSource);
+    edges_.pop_back();
+    throw;
+  }
   ++num_edges_;
   return &edge;
 }

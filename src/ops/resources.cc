@@ -50,8 +50,14 @@ void ResourceManager::Reset(std::string_view container) {
 
 void ResourceManager::Clear() {
   decltype(resources_) dropped;
-  const std::lock_guard lock(mutex_);
-  dropped.swap(resources_);
+  {
+    const std::lock_guard lock(mutex_);
+    dropped.swap(resources_);
+  }
+  // One that something else still holds may be holding itself, as a queue of its own handle does.
+  for (const auto& [key, resource] : dropped) {
+    if (resource.use_count() > 1) resource->Destroy();
+  }
 }
 
 Tensor NodeResource(KernelContext& k, bool by_node_name, ResourceManager::Factory make) {

@@ -6,6 +6,36 @@
 #include "base/error.h"
 
 namespace runnel {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string_view WithoutScheme(std::string_view path) { return path.substr(path.starts_with("file://") ? 7 : 0); }
+
+// Where a path leads, through every link. Empty if that could change as missing files and folders are made.
+fs::path Resolve(std::string_view text) {
+  std::error_code error;
+  fs::path resolved;
+  bool exists = true;
+  for (const fs::path& part : fs::absolute(WithoutScheme(text), error)) {
+    if (part.empty() || part == ".") continue;
+    if (!exists && part == "..") return {};
+    resolved /= part;
+    exists = exists && fs::exists(fs::symlink_status(resolved, error));
+    if (exists) resolved = fs::canonical(resolved, error);
+    if (resolved.empty()) break;
+  }
+  return resolved;
+}
+
+// The root itself does not count: as the prefix of a checkpoint, it would name files beside it.
+bool LiesInside(std::string_view path, const fs::path& root) {
+  if (root.empty() || path.find('\0') != std::string_view::npos) return false;
+  const fs::path relative = Resolve(path).lexically_relative(root);
+  return !relative.empty() && relative != "." && *relative.begin() != "..";
+}
+
+}  // namespace
 
 void RunControl::Check() const {
   if (session_closed != nullptr && session_closed->load(std::memory_order_relaxed)) {
@@ -30,16 +60,19 @@ void RunControl::Wait(std::condition_variable& changed, std::unique_lock<std::mu
 
 void RunControl::CheckFileAccess(std::string_view path) const {
   if (file_root == nullptr) return;
-  namespace fs = std::filesystem;
-  const auto resolve = [](std::string_view text, std::error_code& error) {
-    const fs::path absolute = fs::absolute(text, error);
-    return error ? absolute : fs::weakly_canonical(absolute, error);
-  };
-  std::error_code root_error;
-  std::error_code path_error;
-  const fs::path relative = resolve(path, path_error).lexically_relative(resolve(*file_root, root_error));
-  if (root_error || path_error || relative.empty() || *relative.begin() == ".." || path.find('\0') != path.npos) {
-    Fail(StatusCode::kPermissionDenied, "'{}' is outside '{}', the only folder that this session may use", path,
+  const fs::path root = Resolve(*file_root);
+  bool allowed = LiesInside(path, root);
+  // A checkpoint's prefix stands for the files whose names start with it.
+  std::error_code error;
+  if (const fs::path prefix = WithoutScheme(path); allowed && fs::exists(prefix.native() + ".index", error)) {
+    for (const fs::path& file : fs::directory_iterator(fs::absolute(prefix).parent_path(), error)) {
+      if (file.filename().native().starts_with(prefix.filename().native() + '.')) {
+        allowed = allowed && LiesInside(file.native(), root);
+      }
+    }
+  }
+  if (!allowed) {
+    Fail(StatusCode::kPermissionDenied, "'{}' is not inside '{}', the only folder that this session may use", path,
          *file_root);
   }
 }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <unordered_map>
 
+#include "base/stack.h"
 #include "compiler/import/import.h"
 #include "runnel/graph.h"
 #include "runtime/request.h"
@@ -73,6 +74,7 @@ class GraphSession::Impl final : public KernelHost {
     if (caller.call_depth >= kDeepestCall)
       Fail(StatusCode::kResourceExhausted, "calls of the function '{}' are nested more than {} deep", function.name,
            kDeepestCall);
+    if (caller.call_depth > 0) RequireStack("function calls");
     const Workspaces::Loan workspace = Begin(caller.control, &caller);
     // No spec's key starts like this: its first number is a small count.
     std::string key = Format("function {}:{}", function.name.size(), function.name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stack.h"
 #include "compiler/import/import.h"
 #include "compiler/import/importer.h"
 #include "gradients/gradients.h"
@@ -135,6 +136,8 @@ std::vector<Value*> Importer::AddCall(const FunctionAttr& function, const std::s
     return AddKernel({FindOpRecord("_Call"), name, {{"f", function}}, {}, body.source.result_types}, arguments, when)
         ->outputs;
   }
+  // Asking costs the main thread a read of /proc, which the shallow calls of most models are spared.
+  if (nesting > 8) RequireStack("functions");
   allowance -= size;
   calls.push_back(&body);
   std::vector<Value*> results = Instance(*this, body, name + "/", arguments, when).Add();

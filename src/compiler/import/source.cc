@@ -16,13 +16,26 @@ namespace {
 // Smaller constants are decoded again for each program, and other caches know them by their contents.
 constexpr int64_t kLargestPrivateConstant = 16;
 
+// Whether a few bytes stand for a large tensor.
+bool IsRepeated(const TensorProto& proto) {
+  constexpr int64_t kLargeElements = 1 << 22;
+  const int64_t elements = PartialTensorShape(proto.tensor_shape()).num_elements();
+  return elements > kLargeElements && proto.tensor_content().empty() && proto.ByteSizeLong() < elements / 16;
+}
+
 SourceNode DecodeNode(const Graph& graph, const NodeDef& def, const OpDef& op_def, const Attrs* bindings,
                       DerivedCache& constants) {
   SourceNode node{.name = def.name(), .op = def.op(), .stateful = op_def.is_stateful()};
   const AttrValue* value = node.is("Const") ? AttrSlice(def).Find("value") : nullptr;
   const AttrValue* dtype = value != nullptr ? AttrSlice(def).Find("dtype") : nullptr;
-  if (dtype != nullptr && value->has_tensor() &&
-      PartialTensorShape(value->tensor().tensor_shape()).num_elements() > kLargestPrivateConstant) {
+  if (dtype != nullptr && IsRepeated(value->tensor())) {
+    node.op = "_RepeatedConst";
+    node.attrs = {{"dtype", AttrFromProto(*dtype, bindings)},
+                  {"value", Tensor()},  // Only the signature wants it.
+                  {"shape", PartialTensorShape(value->tensor().tensor_shape())},
+                  {"proto", value->tensor().SerializeAsString()}};
+  } else if (dtype != nullptr && value->has_tensor() &&
+             PartialTensorShape(value->tensor().tensor_shape()).num_elements() > kLargestPrivateConstant) {
     const std::string key = Format("const {} {}", reinterpret_cast<uintptr_t>(&def), graph.edit_count());
     node.holder =
         constants.FindOrMake(key, [&] { return std::make_shared<const Tensor>(TensorFromProto(value->tensor())); });

@@ -38,7 +38,10 @@ void MatchingFiles(KernelContext& k) {
   for (const tstring& pattern : k.input(0).values<tstring>()) {
     k.control().CheckFileAccess(pattern);
     for (std::string& path : MatchingPaths(pattern)) {
-      k.control().CheckFileAccess(path);
+      // The message does not give away the name.
+      if (!Catch([&] { k.control().CheckFileAccess(path); }).ok()) {
+        Fail(StatusCode::kPermissionDenied, "'{}' matches a file outside the session's folder", pattern.view());
+      }
       paths.push_back(std::move(path));
     }
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "formats/proto_io.h"
 #include "ops/op.h"
 #include "ops/parsing/tensor_bytes.h"
 #include "runnel/proto/summary.pb.h"
@@ -22,8 +23,7 @@ std::string BytesOf(const MessageLite& message) {
 }
 
 void ParseInto(MessageLite& message, std::string_view bytes, std::string_view what) {
-  Require(bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-          "the {} bytes are not a serialized {}", bytes.size(), what);
+  Require(ParseBinaryProto(bytes, message), "the {} bytes are not a serialized {}", bytes.size(), what);
 }
 
 void WriteTensor(const Tensor& tensor, bool pack_strings, TensorProto* proto) {

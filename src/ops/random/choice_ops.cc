@@ -40,7 +40,7 @@ void Multinomial(KernelContext& k) {
   if (out.NumElements() == 0) return;
   const int64_t rows = out.dim_size(0);
   const int64_t samples = out.dim_size(1);
-  const uint64_t reserved = rows * ((samples + 3) / 4 * 4) * (k.input(0).dtype() == DT_DOUBLE ? 2 : 1);
+  const uint64_t reserved = 2 * rows * ((samples + 3) / 4 * 4);
   RandomStream stream(k.num_inputs() > 2 ? Philox::FromSeedTensor(k.input(2))
                                          : OpenStream(k, Source::kAttrs, reserved));
   Tensor chosen(DT_INT64, out.shape());

@@ -8,6 +8,20 @@
 namespace runnel {
 namespace {
 
+// One more level of variants within variants, for as long as it lives.
+class Nesting {
+ public:
+  Nesting() {
+    constexpr int kDeepest = 100;
+    if (depth_ == kDeepest) Fail(StatusCode::kResourceExhausted, "variants are nested more than {} deep", kDeepest);
+    ++depth_;
+  }
+  ~Nesting() { --depth_; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
 void RequireAlike(const Tensor& a, const Tensor& b) {
   Require(a.dtype() == b.dtype(), "cannot combine a value of type {} with one of type {}", a.dtype(), b.dtype());
   Require(a.IsSameSize(b), "the shapes {} and {} must be equal", a.shape(), b.shape());
@@ -47,6 +61,7 @@ Tensor SumOfValues(const Tensor& a, const Tensor& b) {
     AddInto(sum, b, ThreadPool::Serial());
     return sum;
   }
+  const Nesting nesting;
   const Variant* term = b.base<Variant>();
   for (Variant& variant : sum.values<Variant>()) {
     const auto& other = (term++)->value;
@@ -57,6 +72,7 @@ Tensor SumOfValues(const Tensor& a, const Tensor& b) {
 
 Tensor ZerosLikeValue(const Tensor& tensor) {
   if (tensor.dtype() != DT_VARIANT) return Zeros(tensor.dtype(), tensor.shape());
+  const Nesting nesting;
   Tensor zeros = DeepCopy(tensor);
   for (Variant& variant : zeros.values<Variant>()) {
     if (variant.value != nullptr) variant.value = variant.value->ZerosLike();

@@ -28,7 +28,24 @@ std::shared_ptr<Resource> MakeVariable(KernelContext& k) {
   return std::make_shared<Variable>(kind, BaseType(k.attrs().Type("dtype")));
 }
 
-Kernel PrepareVariable(KernelContext& k) { return PrepareNodeResource(k, true, MakeVariable); }
+// The shape that a reference variable counts as having until it is assigned. It is kept beside the variable.
+struct FirstShape final : Resource {
+  static std::string KeyOf(const Resource& variable) { return Format("{}/{}", variable.container, variable.name); }
+  static constexpr std::string_view kContainer = "first shapes";
+  Shape shape;
+};
+
+Kernel PrepareVariable(KernelContext& k) {
+  if (IsRefType(k.output_type(0))) {
+    const Tensor handle = NodeResource(k, true, [&] { return MakeVariable(k); });
+    k.resources().FindOrCreate(FirstShape::kContainer, FirstShape::KeyOf(VariableOf(handle)), [&] {
+      auto first = std::make_shared<FirstShape>();
+      first->shape = k.attrs().Shape("shape").unknown_rank() ? TensorShape() : k.attrs().Shape("shape");
+      return first;
+    });
+  }
+  return PrepareNodeResource(k, true, MakeVariable);
+}
 
 // The declared shape of the variable at input 0, whose declared type must be `dtype`.
 Shape DeclaredShape(ShapeContext& c, DataType dtype) {
@@ -97,6 +114,12 @@ void Assign(KernelContext& k) {
       overwritten = old.IsSameSize(value);
       if (overwritten && old.data() != value.data()) CopyElements(old, 0, value, 0, value.NumElements());
     });
+  } else if (k.attrs().Bool("validate_shape")) {
+    const auto first =
+        std::static_pointer_cast<FirstShape>(k.resources().Find(FirstShape::kContainer, FirstShape::KeyOf(variable)));
+    if (first != nullptr && !first->shape.IsCompatibleWith(value.shape())) {
+      Reject("the variable has the shape {}, but is assigned the shape {}", first->shape, value.shape());
+    }
   }
   if (!overwritten) variable.Assign(value.RefCountIsOne() ? std::move(value) : DeepCopy(value));
   k.set_output(0, k.input(0));

@@ -1,0 +1,9 @@
+# A program that knows nothing of Runnel until it opens the shared library.
+add_executable(host_test EXCLUDE_FROM_ALL opening.cc)
+target_include_directories(host_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(host_test PRIVATE RUNNEL_LIBRARY="$<TARGET_FILE:runnel>")
+target_compile_options(host_test PRIVATE -O0 -fno-sanitize=all)
+target_link_libraries(host_test PRIVATE GTest::gtest_main protobuf::libprotobuf ${CMAKE_DL_LIBS})
+add_dependencies(host_test runnel)
+add_dependencies(tests host_test)
+add_test(NAME host COMMAND host_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,135 @@
+// Opens the shared library as a plug-in host would. The checks run in child processes.
+
+#include <dlfcn.h>
+#include <google/protobuf/descriptor.h>
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "tensorflow/c/c_api.h"
+
+namespace {
+
+#define CALL(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
+#define EXPECT_IN_CHILD(condition) EXPECT_EXIT(std::_Exit((condition) ? 0 : 1), testing::ExitedWithCode(0), "")
+
+void* Open(const char* path = RUNNEL_LIBRARY) {
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) std::fprintf(stderr, "%s\n", dlerror());
+  return library;
+}
+
+// Squares a matrix of ones that is large enough to start the threads.
+bool Computes(void* library) {
+  if (library == nullptr) return false;
+  constexpr int64_t kSize = 200;
+  TF_Status* status = CALL(TF_NewStatus)();
+  TF_Graph* graph = CALL(TF_NewGraph)();
+  TF_OperationDescription* node = CALL(TF_NewOperation)(graph, "Placeholder", "x");
+  CALL(TF_SetAttrType)(node, "dtype", TF_FLOAT);
+  const TF_Output x{CALL(TF_FinishOperation)(node, status), 0};
+  node = CALL(TF_NewOperation)(graph, "MatMul", "y");
+  CALL(TF_AddInput)(node, x);
+  CALL(TF_AddInput)(node, x);
+  const TF_Output y{CALL(TF_FinishOperation)(node, status), 0};
+
+  TF_SessionOptions* options = CALL(TF_NewSessionOptions)();
+  TF_Session* session = CALL(TF_NewSession)(graph, options, status);
+  const int64_t dims[] = {kSize, kSize};
+  TF_Tensor* ones = CALL(TF_AllocateTensor)(TF_FLOAT, dims, 2, kSize * kSize * sizeof(float));
+  std::fill_n(static_cast<float*>(CALL(TF_TensorData)(ones)), kSize * kSize, 1);
+  TF_Tensor* square = nullptr;
+  CALL(TF_SessionRun)(session, nullptr, &x, &ones, 1, &y, &square, 1, nullptr, 0, nullptr, status);
+  const bool right = square != nullptr && *static_cast<float*>(CALL(TF_TensorData)(square)) == kSize;
+
+  for (TF_Tensor* tensor : {ones, square}) CALL(TF_DeleteTensor)(tensor);
+  CALL(TF_DeleteSession)(session, status);
+  CALL(TF_DeleteSessionOptions)(options);
+  CALL(TF_DeleteGraph)(graph);
+  CALL(TF_DeleteStatus)(status);
+  return right;
+}
+
+bool SurvivesReloading() {
+  bool right = true;
+  for (int round = 0; round < 3; ++round) {
+    // The thread ends after the library that it used has been closed.
+    std::thread([&] {
+      void* library = Open();
+      right = right && Computes(library) && dlclose(library) == 0;
+    }).join();
+  }
+  return right;
+}
+
+bool LeavesSignalsAlone() {
+  const auto handlers = [] {
+    std::vector<void (*)(int)> all;
+    for (int signal = 1; signal < 32; ++signal) {
+      struct sigaction action{};
+      sigaction(signal, nullptr, &action);
+      all.push_back(action.sa_handler);
+    }
+    return all;
+  };
+  const auto before = handlers();
+  return Computes(Open()) && handlers() == before;
+}
+
+// The program uses the same protobuf, and may well have TensorFlow's own messages in it.
+bool LeavesTensorFlowsMessageNamesFree() {
+  const auto* pool = google::protobuf::DescriptorPool::generated_pool();
+  return Computes(Open()) && pool->FindMessageTypeByName("runnel.GraphDef") != nullptr &&
+         pool->FindMessageTypeByName("tensorflow.GraphDef") == nullptr &&
+         pool->FindFileByName("tensorflow/core/framework/graph.proto") == nullptr;
+}
+
+TEST(Library, LoadsUnloadsAndLoadsAgain) { EXPECT_IN_CHILD(SurvivesReloading()); }
+
+TEST(Library, InstallsNoSignalHandler) { EXPECT_IN_CHILD(LeavesSignalsAlone()); }
+
+TEST(Library, SharesTheProgramsProtobuf) { EXPECT_IN_CHILD(LeavesTensorFlowsMessageNamesFree()); }
+
+TEST(Library, RunsBesideTensorFlowAndItsProtobuf) {
+  const char* other = std::getenv("RUNNEL_TEST_TENSORFLOW");
+  if (other == nullptr) GTEST_SKIP() << "set RUNNEL_TEST_TENSORFLOW to the path of TensorFlow's libtensorflow.so.2";
+  EXPECT_IN_CHILD(Computes(Open(other)) && Computes(Open()) && Computes(Open(other)));
+  EXPECT_IN_CHILD(Computes(Open()) && Computes(Open(other)) && Computes(Open()));
+}
+
+std::vector<std::string> DeclaredFunctions() {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator("include")) {
+    std::ifstream header(entry.path());
+    for (std::string text; entry.is_regular_file() && std::getline(header, text, '(');) {
+      const size_t mark = text.rfind("\nTF_CAPI_EXPORT ");
+      // The caller provides the memory for a large result, which a call with zeros would not.
+      const auto returns = [&](const char* type) { return text.find(type, mark) != std::string::npos; };
+      if (mark == std::string::npos || returns("TF_WhileParams ") || returns("TF_AttrMetadata ") ||
+          returns("TF_Buffer "))
+        continue;
+      names.push_back(text.substr(text.find_last_of(" *\n") + 1));
+    }
+  }
+  return names;
+}
+
+bool TakesZeros(void* function) {
+  const auto call = [&]<size_t... kArgument>(std::index_sequence<kArgument...>) {
+    reinterpret_cast<void (*)(decltype(kArgument)...)>(function)((kArgument * 0)...);
+  };
+  call(std::make_index_sequence<20>());
+  return true;
+}
+
+TEST(Library, EveryFunctionTakesNullForEveryArgument) {
+  void* library = Open();
+  const std::vector<std::string> names = DeclaredFunctions();
+  EXPECT_GT(names.size(), 250);
+  for (const std::string& name : names) EXPECT_IN_CHILD(TakesZeros(dlsym(library, name.c_str()))) << name;
+}
+
+}  // namespace

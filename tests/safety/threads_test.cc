@@ -1,0 +1,179 @@
+#include <sched.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+
+#include "base/cgroup.h"
+#include "formats/files.h"
+#include "safety/support.h"
+#include "support/temp_folder.h"
+
+namespace runnel::test {
+namespace {
+
+class Threads : public testing::Test {
+ protected:
+  // A sanitizer starts a thread of its own along with the first.
+  static void SetUpTestSuite() {
+    std::thread([] {}).join();
+  }
+
+  std::unique_ptr<CSession> UsedSession(int threads) const {
+    auto session = std::make_unique<CSession>(model_.graph_def, threads);
+    model_.SetWeights(*session, 1);
+    session->Fetch(model_.y, {{model_.x, DenseModel::Input(256)}});
+    return session;
+  }
+
+  // The lines of /proc/self/task/*/status of the library's threads that start with `field`.
+  static std::vector<std::string> WorkerStatus(const std::string& field) {
+    std::vector<std::string> lines;
+    for (const std::string& path : MatchingPaths("/proc/self/task/*/status")) {
+      std::string status;
+      if (!Catch([&] { status = ReadWholeFile(path); }).ok() || !status.starts_with("Name:\trunnel\n")) continue;
+      const size_t start = status.find(field);
+      lines.push_back(status.substr(start, status.find('\n', start) - start));
+    }
+    return lines;
+  }
+  static bool HasWorkers(size_t count) {
+    return Eventually([&] { return WorkerStatus("State:").size() == count; });
+  }
+
+  const DenseModel model_;
+};
+
+TEST_F(Threads, OneMeansThatNoneIsStarted) {
+  const int before = CountOwn("task");
+  const auto session = UsedSession(1);
+  EXPECT_LE(CountOwn("task"), before);
+}
+
+TEST_F(Threads, EachSessionGetsItsOwnCountAndTakesThemWithIt) {
+  auto first = UsedSession(2);
+  EXPECT_TRUE(HasWorkers(1));
+  auto second = UsedSession(5);
+  EXPECT_TRUE(HasWorkers(1 + 4));
+  first.reset();
+  EXPECT_TRUE(HasWorkers(4));
+  second.reset();
+  EXPECT_TRUE(HasWorkers(0));
+}
+
+TEST_F(Threads, IdleOnesSleepAndTakeNoSignal) {
+  const auto session = UsedSession(3);
+  EXPECT_TRUE(Eventually([] { return WorkerStatus("State:") == std::vector<std::string>(2, "State:\tS (sleeping)"); }));
+  for (const std::string& line : WorkerStatus("SigBlk:")) {
+    const uint64_t blocked = std::stoull(line.substr(8), nullptr, 16);
+    for (const int signal : {SIGINT, SIGTERM, SIGCHLD, SIGALRM}) EXPECT_TRUE((blocked >> (signal - 1)) & 1) << signal;
+  }
+}
+
+TEST_F(Threads, TheDefaultFollowsTheEnvironmentOrElseTheAffinity) {
+  cpu_set_t all;
+  cpu_set_t one;
+  ASSERT_EQ(sched_getaffinity(0, sizeof all, &all), 0);
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+  setenv("TF_NUM_INTRAOP_THREADS", "4", 1);
+  const auto asked = UsedSession(0);
+  unsetenv("TF_NUM_INTRAOP_THREADS");
+  const auto pinned = UsedSession(0);
+  sched_setaffinity(0, sizeof all, &all);
+  EXPECT_TRUE(HasWorkers(3));
+}
+
+TEST(Cgroups, TheTightestQuotaOfAnyAncestorCounts) {
+  const TempFolder root;
+  const auto write = [&](const std::string& path, const char* text) {
+    MakeFolders(FolderOf(root / path));
+    WriteWholeFile(root / path, text);
+  };
+  write("proc/self/cgroup", "0::/pod/container\n");
+  write("sys/fs/cgroup/pod/container/cpu.max", "max 100000\n");
+  EXPECT_GT(CgroupCpuQuota(root.path()), 1e9);
+  write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(CgroupCpuQuota(root.path()), 2.5);
+
+  write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/1\n");
+  write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(CgroupCpuQuota(root.path()), 0.5);
+}
+
+TEST_F(Threads, ResultsAreTheSameOnAnyNumber) {
+  const CSession::Feeds feeds = {{model_.x, DenseModel::Input(301)}};
+  const std::vector<Tensor> alone = UsedSession(1)->Run(feeds, {model_.y, model_.sum});
+  for (const int threads : {2, 3, 7}) {
+    const auto session = UsedSession(threads);
+    for (int run = 0; run < 3; ++run) {
+      EXPECT_TRUE(std::ranges::equal(session->Run(feeds, {model_.y, model_.sum}), alone, SameContents)) << threads;
+    }
+  }
+}
+
+TEST_F(Threads, ManyCallersGetWhatOneWould) {
+  constexpr int kShapes = 6;
+  const auto rows = [](int i) { return 1 + i % kShapes * 13; };
+  const auto alone = UsedSession(1);
+  std::vector<Tensor> expected;
+  for (int i = 0; i < kShapes; ++i)
+    expected.push_back(alone->Fetch(model_.y, {{model_.x, DenseModel::Input(rows(i))}}));
+
+  const auto shared = UsedSession(3);
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 8; ++caller) {
+    callers.emplace_back([&, caller] {
+      for (int i = caller; i < caller + 12; ++i) {
+        EXPECT_TRUE(
+            SameContents(shared->Fetch(model_.y, {{model_.x, DenseModel::Input(rows(i))}}), expected[i % kShapes]));
+      }
+    });
+  }
+}
+
+TEST_F(Threads, ARunSeesAllOfAnAssignmentOrNone) {
+  const auto session = UsedSession(2);
+  const CSession::Feeds feeds = {{model_.x, DenseModel::Input(9)}};
+  const Tensor first = session->Fetch(model_.y, feeds);
+  model_.SetWeights(*session, 2);
+  const Tensor second = session->Fetch(model_.y, feeds);
+
+  std::atomic<bool> done{false};
+  std::vector<std::jthread> readers;
+  for (int reader = 0; reader < 3; ++reader) {
+    readers.emplace_back([&] {
+      while (!done) {
+        const Tensor y = session->Fetch(model_.y, feeds);
+        EXPECT_TRUE(Near(y, first) || Near(y, second));
+      }
+    });
+  }
+  for (int i = 0; i < 20; ++i) {
+    model_.SetWeights(*session, 1 + i % 2);
+    EXPECT_TRUE(Near(session->Fetch(model_.y, feeds), i % 2 == 0 ? first : second));
+  }
+  done = true;
+}
+
+TEST_F(Threads, TheGraphMayGrowWhileOthersRunIt) {
+  const auto session = UsedSession(1);
+  std::vector<std::jthread> builders;
+  for (int builder = 0; builder < 3; ++builder) {
+    builders.emplace_back([&, builder] {
+      const CSession::Feeds feeds = {{model_.x, DenseModel::Input(2)}};
+      for (int i = 0; i < 10; ++i) {
+        const std::string name = Format("copy_{}_{}", builder, i);
+        TF_OperationDescription* copy = TF_NewOperation(session->graph(), "Identity", name.c_str());
+        TF_AddInput(copy, session->Output(model_.y));
+        CheckedCall([&](TF_Status* status) { TF_FinishOperation(copy, status); });
+        EXPECT_TRUE(SameContents(session->Fetch(name, feeds), session->Fetch(model_.y, feeds)));
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace runnel::test
