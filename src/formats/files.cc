@@ -11,76 +11,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
-#include <system_error>
 #include <utility>
 
 #include "base/error.h"
 
 namespace runnel {
 namespace {
-
-StatusCode CodeOfErrno(int error) {
-  switch (error) {
-    case 0:
-      return StatusCode::kOk;
-    case EINVAL:
-    case ENAMETOOLONG:
-    case E2BIG:
-    case EDOM:
-    case EFAULT:
-    case EILSEQ:
-    case ESPIPE:
-      return StatusCode::kInvalidArgument;
-    case ETIMEDOUT:
-      return StatusCode::kDeadlineExceeded;
-    case ENOENT:
-    case ENODEV:
-    case ENXIO:
-    case ESRCH:
-      return StatusCode::kNotFound;
-    case EEXIST:
-      return StatusCode::kAlreadyExists;
-    case EPERM:
-    case EACCES:
-    case EROFS:
-      return StatusCode::kPermissionDenied;
-    case ENOTEMPTY:
-    case EISDIR:
-    case ENOTDIR:
-    case EBADF:
-    case EBUSY:
-    case EPIPE:
-    case ETXTBSY:
-      return StatusCode::kFailedPrecondition;
-    case ENOSPC:
-    case EDQUOT:
-    case EMFILE:
-    case EMLINK:
-    case ENFILE:
-    case ENOMEM:
-    case ENOBUFS:
-      return StatusCode::kResourceExhausted;
-    case EFBIG:
-    case EOVERFLOW:
-    case ERANGE:
-      return StatusCode::kOutOfRange;
-    case ENOSYS:
-    case ENOTSUP:
-    case EXDEV:
-      return StatusCode::kUnimplemented;
-    case EAGAIN:
-    case EINTR:
-    case ENOLCK:
-      return StatusCode::kUnavailable;
-    case EDEADLK:
-    case ESTALE:
-      return StatusCode::kAborted;
-    case ECANCELED:
-      return StatusCode::kCancelled;
-    default:
-      return StatusCode::kUnknown;
-  }
-}
 
 [[noreturn]] void FailIo(const char* action, std::string_view path, int error = errno) {
   throw StatusError(IoStatus(error, Format("cannot {} '{}'", action, path)));
@@ -114,10 +50,6 @@ void WriteAll(int descriptor, std::string_view bytes, std::string_view path) {
 }
 
 }  // namespace
-
-Status IoStatus(int error, std::string_view context) {
-  return {CodeOfErrno(error), Format("{}: {}", context, std::generic_category().message(error))};
-}
 
 std::string JoinPath(std::string_view folder, std::string_view name) {
   return Format(folder.empty() || folder.ends_with('/') ? "{}{}" : "{}/{}", folder, name);
