@@ -45,9 +45,7 @@ Bottleneck::Bottleneck(const BottleneckShape& shape, int threads) : shape_(shape
 
   int64_t band = std::min(height.output, DivideUp(kBandPixels, width.output));
   const int64_t repeated_rows = shape.expands_from > 0 ? (threads - 1) * (ReachOf(height) - height.stride) : 0;
-  const bool fits =
-      (ring_rows(band) * width.input + band * width.output + shape.expands_from + shape.projects_to) * channels <=
-      L2Floats() / 2;
+  const bool fits = (ring_rows(band) * width.input + band * width.output) * channels <= L2Floats() / 2;
   const bool by_rows = channels <= kMaxPanelWidth || (fits && repeated_rows * 6 <= conv.batch * height.input);
   group_channels_ = by_rows ? channels : kMaxPanelWidth;
   groups_ = DivideUp(channels, group_channels_);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The transforms of Winograd's minimal filtering. Along each axis, a tile of results and the window make 1, 4 or 6
+// The transforms of Winograd's minimal filtering. Along each axis, a tile of results and the window make up to eight
 // points. Each point has a plane of its own, `plane_stride` floats from the last, in which a matrix product then runs.
 
 #include <cstdint>

@@ -100,6 +100,47 @@ HWY_INLINE void OutputLine(const Floats (&m)[6], Floats (&to)[kTile]) {
   }
 }
 
+// Eight points are 0, these with both signs, and infinity. They are too inaccurate to be used along both axes.
+constexpr float kWide[] = {0.5F, 1, 2};
+
+HWY_INLINE void InputLine(const Floats (&d)[8], Floats (&to)[8]) {
+  to[0] = Plus(d[0] - d[6], 5.25F, d[4] - d[2]);
+  RUNNEL_UNROLL(i, 3) {
+    const float u = kWide[(i + 1) % 3] * kWide[(i + 1) % 3];
+    const float v = kWide[(i + 2) % 3] * kWide[(i + 2) % 3];
+    const Floats even = Plus(Minus(d[6], u + v, d[4]), u * v, d[2]);
+    const Floats odd = Plus(Minus(d[5], u + v, d[3]), u * v, d[1]);
+    to[2 * i + 1] = Plus(even, kWide[i], odd);
+    to[2 * i + 2] = Minus(even, kWide[i], odd);
+  }
+  to[7] = Plus(d[7] - d[1], 5.25F, d[3] - d[5]);
+}
+
+template <int kTaps>
+HWY_INLINE void FilterLine(const Floats (&g)[kTaps], Floats (&to)[8]) {
+  constexpr float kOver[] = {32.0F / 45, -2.0F / 9, 1.0F / 90};
+  to[0] = g[0];
+  RUNNEL_UNROLL(i, 3) {
+    const Floats even = AlternateTaps(g, 0, kWide[i] * kWide[i]);
+    const Floats odd = AlternateTaps(g, 1, kWide[i] * kWide[i]);
+    to[2 * i + 1] = Plus(even, kWide[i], odd) * Splat(kOver[i]);
+    to[2 * i + 2] = Minus(even, kWide[i], odd) * Splat(kOver[i]);
+  }
+  to[7] = g[kTaps - 1];
+}
+
+template <int kTile>
+HWY_INLINE void OutputLine(const Floats (&m)[8], Floats (&to)[kTile]) {
+  RUNNEL_UNROLL(j, kTile) to[j] = j == 0 ? m[0] : j == kTile - 1 ? m[7] : Splat(0);
+  RUNNEL_UNROLL(i, 3) {
+    float power = 1;
+    RUNNEL_UNROLL(j, kTile) {
+      to[j] = Plus(to[j], power, j % 2 == 0 ? m[2 * i + 1] + m[2 * i + 2] : m[2 * i + 1] - m[2 * i + 2]);
+      power *= kWide[i];
+    }
+  }
+}
+
 // Applies a line's transform along the rows of a block and then down its columns. Loads go row by row, and stores
 // column by column.
 template <int kRows, int kColumns, int kNewRows, int kNewColumns, class Line, class Load, class Store>
@@ -122,15 +163,22 @@ HWY_INLINE void TransformBlock(const Line& transform, const Load& load, const St
 // Planes are in the order of the stores, so the output's transform meets each block transposed.
 template <int kDown, int kAcross>
 void TransformInput(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride) {
+  // Two tiles along, since the hardware does not follow so many short streams.
+  const auto ahead = static_cast<uintptr_t>(8 * channels * sizeof(float));
   ForEachVector(channels, [&](int64_t c, auto lanes) RUNNEL_INLINE {
     int64_t at = c;
-    TransformBlock<kDown, kAcross, kDown, kAcross>(
-        [](const auto& from, auto& to) RUNNEL_INLINE { InputLine(from, to); },
-        [&](int y, int x) RUNNEL_INLINE { return lanes.Load(pixels[y * kAcross + x] + c); },
-        [&](int /*y*/, int /*x*/, Floats v) RUNNEL_INLINE {
-          StoreAll(v, planes + at);
-          at = Opaque(at + plane_stride);
-        });
+    TransformBlock<kDown, kAcross, kDown, kAcross>([](const auto& from, auto& to)
+                                                       RUNNEL_INLINE { InputLine(from, to); },
+                                                   [&](int y, int x) RUNNEL_INLINE {
+                                                     const float* pixel = pixels[y * kAcross + x] + c;
+                                                     if (x >= 2 && y >= 2)
+                                                       PrefetchToL2(reinterpret_cast<uintptr_t>(pixel) + ahead);
+                                                     return lanes.Load(pixel);
+                                                   },
+                                                   [&](int /*y*/, int /*x*/, Floats v) RUNNEL_INLINE {
+                                                     StoreAll(v, planes + at);
+                                                     at = Opaque(at + plane_stride);
+                                                   });
   });
 }
 
@@ -161,7 +209,9 @@ void TransformOutput(const float* planes, int64_t plane_stride, int64_t channels
           return v;
         },
         [&](int x, int y, Floats v) RUNNEL_INLINE {
-          StoreAll(Clip(v + bias, tile.min, tile.max), tile.pixels + y * tile.row_stride + x * tile.pixel_stride + c);
+          float* pixel = tile.pixels + y * tile.row_stride + x * tile.pixel_stride + c;
+          StoreAll(Clip(v + bias, tile.min, tile.max), pixel);
+          PrefetchToL2(reinterpret_cast<uintptr_t>(pixel) + 8 * tile.pixel_stride * sizeof(float));
         });
   }
 }
@@ -180,8 +230,8 @@ constexpr WinogradTransforms TransformsOf() {
 }
 
 constexpr WinogradTransforms kAll[] = {TransformsOf<3, 3, 2>(), TransformsOf<3, 3, 4>(), TransformsOf<5, 5, 2>(),
-                                       TransformsOf<1, 3, 4>(), TransformsOf<3, 1, 4>(), TransformsOf<1, 5, 2>(),
-                                       TransformsOf<5, 1, 2>()};
+                                       TransformsOf<1, 3, 4>(), TransformsOf<3, 1, 4>(), TransformsOf<1, 5, 4>(),
+                                       TransformsOf<5, 1, 4>(), TransformsOf<1, 7, 2>(), TransformsOf<7, 1, 2>()};
 
 }  // namespace
 }  // namespace runnel::simd::HWY_NAMESPACE

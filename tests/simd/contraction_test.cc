@@ -182,7 +182,8 @@ TEST(Convolution, Depthwise) {
 }
 
 TEST(Convolution, Winograd) {
-  constexpr int kKinds[][3] = {{3, 3, 2}, {3, 3, 4}, {5, 5, 2}, {1, 3, 4}, {3, 1, 4}, {1, 5, 2}, {5, 1, 2}};
+  constexpr int kKinds[][3] = {{3, 3, 2}, {3, 3, 4}, {5, 5, 2}, {1, 3, 4}, {3, 1, 4},
+                               {1, 5, 4}, {5, 1, 4}, {1, 7, 2}, {7, 1, 2}};
   for (const auto& kind : kKinds) {
     ForEachIsa(12, [&](Dice& dice) {
       ConvShape shape = {.batch = dice.Between(1, 2)};
