@@ -155,5 +155,13 @@ TEST(Math, BadInputIsRefused) {
   EXPECT_EQ(CodeOf("MaxPool", {x}, Window({2, 1, 1, 1}, {1, 1, 1, 1}, "SAME")), StatusCode::kUnimplemented);
 }
 
+TEST(Pooling, AWindowThatCannotRunStillBuilds) {
+  TestGraph graph;
+  const std::string pool =
+      graph.Op("MaxPool", {graph.Constant(Zeros(DT_FLOAT, {5, 5, 5, 5}))}, Window({1, 2, 3, 4}, {1, 1, 1, 1}, "VALID"));
+  EXPECT_EQ(graph.ShapeOf(pool), PartialTensorShape({5, 4, 3, 2}));
+  EXPECT_THROW(graph.Fetch(pool), StatusError);
+}
+
 }  // namespace
 }  // namespace runnel::test

@@ -32,10 +32,14 @@ std::vector<WindowAxis> Slide(const NodeContext& c, const Shape& input, Span<con
     axes.push_back(SlideWindow(
         {input.dim_size(static_cast<int>(i)), sizes[i], strides[i], 1, pads[2 * i], pads[2 * i + 1]}, padding));
   }
+  return axes;
+}
 
+// For kernels only: as in TensorFlow, a graph may hold any window until it is run.
+void RequireSupported(const NodeContext& c, const std::vector<WindowAxis>& axes) {
   const auto moves = [](const WindowAxis& axis) { return axis.size != 1 || axis.stride != 1; };
   if (moves(axes[0])) Fail(StatusCode::kUnimplemented, "pooling along the batch is not supported");
-  const WindowAxis& channels = axes[LayoutOf(c.attrs(), rank - 2).channel_axis()];
+  const WindowAxis& channels = axes[LayoutOf(c.attrs(), RankOf(c) - 2).channel_axis()];
   if (moves(channels) &&
       (!c.op().starts_with("MaxPool") || std::count_if(axes.begin(), axes.end(), moves) > 1 ||
        channels.size != channels.stride || (channels.input > 0 && channels.input % channels.size != 0))) {
@@ -43,7 +47,6 @@ std::vector<WindowAxis> Slide(const NodeContext& c, const Shape& input, Span<con
          "only max pooling may span channels, and then no pixels, with a window that equals its stride and divides "
          "them");
   }
-  return axes;
 }
 
 Shape OutputShape(const std::vector<WindowAxis>& axes) {
@@ -66,6 +69,7 @@ Pooler PoolerOf(KernelContext& k, const TensorShape& input) {
   const std::vector<WindowAxis> axes = TakesWindow(k)
                                            ? Slide(k, input, IntsOf(k.value(last - 1)), IntsOf(k.value(last)))
                                            : Slide(k, input, k.attrs().Ints("ksize"), k.attrs().Ints("strides"));
+  RequireSupported(k, axes);
   // Axes that the window does not move along count as images or channels.
   int first = 1;
   int end = input.rank();
