@@ -140,6 +140,21 @@ TEST(Loops, OtherCellsStillHaveTheirInputProjectedOnce) {
   EXPECT_EQ(steps.count("TensorListGetItem") + steps.count("Split"), 0);
 }
 
+TEST(Loops, UnrolledCellsHaveTheirInputProjectedOnce) {
+  for (const int axis : {0, 1}) {
+    const auto steps = ExpectSameWithPasses([&](Model& m) {
+      const Name items = m.Op("Unpack", {m.Input({kTurns, kTurns, kFeatures})}, {{"num", kTurns}, {"axis", axis}});
+      const Name weights = m.Weights({kFeatures + 9, 4 * 9});
+      Names state = {m.Input({kTurns, 9}), m.Input({kTurns, 9})};
+      for (int turn = 0; turn < kTurns; ++turn)
+        state = Gates(m, m.MatMul(Concat(m, items + ":" + std::to_string(turn), state[0]), weights), state[1]);
+      return state;
+    });
+    EXPECT_EQ(steps.count("MatMul") + steps.count("_FusedMatMul"), 1 + kTurns);
+    EXPECT_EQ(steps.count("ConcatV2"), 0);
+  }
+}
+
 TEST(Loops, ReadingPastTheEndFails) {
   Model m({});
   const Names fetches = WithLists(m, {.cell = KerasLstm, .turns = kTurns + 1});

@@ -142,6 +142,21 @@ TEST(Attention, TransposesBecomeStridesAndProjectionsOneProduct) {
   EXPECT_EQ(steps, (Steps{"_FusedMatMul", "_Attention"}));
 }
 
+TEST(Attention, CausalMasksWithOneQueryThatSeesNothing) {
+  constexpr int64_t kLength = 210;
+  Tensor mask(DT_BOOL, {kLength, kLength});
+  for (int64_t i = 0; i < kLength * kLength; ++i)
+    mask.base<bool>()[i] = i % kLength <= i / kLength && i / kLength != 30;
+  const Steps steps = ExpectSameWithPasses([&](Model& m) {
+    const auto scores = [&] { return m.Op("BatchMatMulV2", {m.Input({2, kLength, 8}), m.Input({2, 8, kLength})}); };
+    const Name bias = m.Op("SelectV2", {m.Feed(mask), m.Float(0), m.Float(-1e9F)});
+    Names results = {m.Add(scores(), bias), m.Op("SelectV2", {m.Feed(mask), scores(), m.Float(-1e30F)})};
+    for (Name& result : results) result = m.Op("BatchMatMulV2", {m.Op("Softmax", {result}), m.Input({2, kLength, 70})});
+    return results;
+  });
+  EXPECT_EQ(steps.count("_Attention"), 2);
+}
+
 TEST(Attention, TransposedAndReshapedScores) {
   const Steps steps = ExpectSameWithPasses([](Model& m) -> Names {
     const Name turned = m.Transpose(m.Op("BatchMatMulV2", {m.Input({6, 11, 8}), m.Input({6, 8, 9})}), {0, 2, 1});

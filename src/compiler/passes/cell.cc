@@ -12,19 +12,6 @@ using Kind = RecurrencePlan::Place::Kind;
 
 int64_t WidthOf(const Value* value) { return value->shape.rank() == 0 ? 1 : value->shape[-1]; }
 
-// The inputs of a concatenation of columns; none for any other op.
-std::vector<Value*> JoinedParts(const Op* op) {
-  if (op == nullptr || !op->is("ConcatV2") || op->output()->shape.rank() != 2) return {};
-  const std::optional<Dims> axis = ConstantInts(op->inputs.back());
-  std::vector<Value*> parts(op->inputs.begin(), op->inputs.end() - 1);
-  return axis && (*axis)[0] % 2 != 0 && std::ranges::all_of(parts, IsFixedFloats) ? parts : std::vector<Value*>();
-}
-
-bool IsPlainProduct(const Op& op) {
-  return op.is("MatMul") && op.inputs[1]->is_constant() && !op.attrs.Bool("transpose_a") &&
-         !op.attrs.Bool("transpose_b");
-}
-
 }  // namespace
 
 Cell::Cell(Rewriter& rewriter, const Op& loop, int64_t turns) : rewriter_(rewriter), loop_(loop) {
@@ -98,11 +85,6 @@ Cell::Place Cell::PlaceOf(Columns columns) {
     possible_ = IsReadyBefore(items, loop_) && low >= 0 && high < items->shape[0];
   }
   return place;
-}
-
-std::vector<Value*> Cell::LeftParts(const Op& product) const {
-  std::vector<Value*> parts = JoinedParts(product.inputs[0]->producer);
-  return parts.empty() || IsInMemory(product.inputs[0]) ? std::vector{product.inputs[0]} : parts;
 }
 
 // Also finds the other results that `value` needs: the states that it reads, and the left sides of its products.

@@ -40,7 +40,7 @@ class Cell {
   Columns Resolve(Columns columns, int64_t width) const;
   bool IsInMemory(const Value* value) const;
   Place PlaceOf(Columns columns);
-  std::vector<Value*> LeftParts(const Op& product) const;
+
   int LevelOf(Value* value);
   int Lower(Columns columns);
   int LowerProduct(const Op& product, int64_t column);

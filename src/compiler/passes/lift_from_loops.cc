@@ -73,32 +73,13 @@ class Lifter {
     }
   }
 
-  // concat(x, h) W = x W[:n] + h W[n:], where x is an item.
   bool SplitConcatenation(Op* product) {
-    const Op* concat = product->is("MatMul") && IsBatched(*product) ? product->inputs[0]->made_by("ConcatV2") : nullptr;
-    if (concat == nullptr || !product->inputs[1]->is_constant() || product->attrs.Bool("transpose_b")) return false;
-    std::vector<Value*> parts(concat->inputs.begin(), concat->inputs.end() - 1);
-    const std::optional<Dims> axis = ConstantInts(concat->inputs.back());
-    if (!axis || (*axis)[0] % 2 == 0 || !std::ranges::all_of(parts, IsFixedFloats) ||
-        std::ranges::none_of(parts, [&](const Value* part) { return ItemOf(part) != nullptr; })) {
-      return false;
-    }
-    Value* sum = nullptr;
-    for (int64_t first = 0, end = 0, row = 0; first < std::ssize(parts); first = end) {
-      for (end = first + 1;
-           end < std::ssize(parts) && ItemOf(parts[first]) == nullptr && ItemOf(parts[end]) == nullptr;)
-        ++end;
-      std::vector<Value*> run(parts.begin() + first, parts.begin() + end);
-      run.push_back(concat->inputs.back());
-      Value* left = end - first == 1 ? run[0] : rewriter_.Add(product, "ConcatV2", run, {{"N", end - first}});
-      Value* right = rewriter_.Add(
-          product, "Slice", {product->inputs[1], rewriter_.Ints({row, 0}), rewriter_.Ints({left->shape[1], -1})});
-      row += left->shape[1];
-      Value* term = rewriter_.Add(product, "MatMul", {left, right});
-      if (term->producer != nullptr) term = Lift(term->producer);
-      sum = sum == nullptr ? term : rewriter_.Add(product, "AddV2", {sum, term});
-    }
-    rewriter_.Forward(product, sum);
+    const auto is_item = [&](const Value* part) { return ItemOf(part) != nullptr; };
+    const std::vector<Value*> parts = IsPlainProduct(*product) ? LeftParts(*product) : std::vector<Value*>();
+    if (parts.size() < 2 || std::ranges::none_of(parts, is_item)) return false;
+    SplitProduct(rewriter_, product, is_item, [&](Value* left, Value* right) {
+      return Lift(rewriter_.Add(product, "MatMul", {left, right})->producer);
+    });
     return true;
   }
 

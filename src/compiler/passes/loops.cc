@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/passes/views.h"
+
 namespace runnel::ir {
 namespace {
 
@@ -27,6 +29,44 @@ std::optional<int64_t> FirstFailure(const Value* condition, const Op& loop, int 
 }
 
 }  // namespace
+
+bool IsPlainProduct(const Op& op) {
+  return op.is("MatMul") && IsFixedFloats(op.output()) && IsFixedFloats(op.inputs[0]) && op.inputs[1]->is_constant() &&
+         !op.attrs.Bool("transpose_a") && !op.attrs.Bool("transpose_b");
+}
+
+std::vector<Value*> JoinedParts(const Op* op) {
+  if (op == nullptr || !op->is("ConcatV2") || op->output()->shape.rank() != 2) return {};
+  const std::optional<Dims> axis = ConstantInts(op->inputs.back());
+  std::vector<Value*> parts(op->inputs.begin(), op->inputs.end() - 1);
+  return axis && (*axis)[0] % 2 != 0 && std::ranges::all_of(parts, IsSteadyFloats) ? parts : std::vector<Value*>();
+}
+
+std::vector<Value*> LeftParts(const Op& product) {
+  const Op* concat = product.inputs[0]->producer;
+  std::vector<Value*> parts = JoinedParts(concat);
+  return parts.empty() || concat->region != product.region ? std::vector{product.inputs[0]} : parts;
+}
+
+void SplitProduct(Rewriter& rewriter, Op* product, FunctionRef<bool(const Value*)> is_early,
+                  FunctionRef<Value*(Value*, Value*)> early_term) {
+  const std::vector<Value*> parts = LeftParts(*product);
+  Value* sum = nullptr;
+  for (int64_t first = 0, end = 0, row = 0; first < std::ssize(parts); first = end) {
+    const bool early = is_early(parts[first]);
+    for (end = first + 1; !early && end < std::ssize(parts) && !is_early(parts[end]);) ++end;
+    std::vector<Value*> run(parts.begin() + first, parts.begin() + end);
+    run.push_back(rewriter.Constant(Tensor(1)));
+    Value* left = end - first == 1 ? run[0] : rewriter.Add(product, "ConcatV2", run, {{"N", end - first}});
+    Value* right = product->inputs[1];
+    if (parts.size() > 1)
+      right = rewriter.Add(product, "Slice", {right, rewriter.Ints({row, 0}), rewriter.Ints({left->shape[1], -1})});
+    row += left->shape[1];
+    Value* term = early ? early_term(left, right) : rewriter.Add(product, "MatMul", {left, right});
+    sum = sum == nullptr ? term : rewriter.Add(product, "AddV2", {sum, term});
+  }
+  rewriter.Forward(product, sum);
+}
 
 const Value* WithoutIdentities(const Value* value) {
   while (const Op* identity = value->made_by("Identity")) value = identity->inputs[0];

@@ -3,10 +3,22 @@
 // What the passes on loops ask of them.
 
 #include <optional>
+#include <vector>
 
 #include "compiler/rewriter.h"
 
 namespace runnel::ir {
+
+// A MatMul of floats with constant weights and no transposes.
+bool IsPlainProduct(const Op& op);
+// The inputs of a concatenation of the columns of matrices; none for any other op, or for null.
+std::vector<Value*> JoinedParts(const Op* op);
+// The blocks of columns of a plain product's left side, which is the only one unless it is a concatenation.
+std::vector<Value*> LeftParts(const Op& product);
+// Rewrites a plain product as a sum, concat(x, h) W = x W[:n] + h W[n:], in which `early_term` gives each term whose
+// left side `is_early`.
+void SplitProduct(Rewriter& rewriter, Op* product, FunctionRef<bool(const Value*)> is_early,
+                  FunctionRef<Value*(Value* left, Value* right)> early_term);
 
 const Value* WithoutIdentities(const Value* value);
 // What an argument of a loop's body is on the next turn.

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "compiler/pass.h"
+#include "compiler/passes/loops.h"
 #include "compiler/passes/views.h"
 
 namespace runnel::ir {
@@ -15,12 +16,10 @@ namespace {
 constexpr int64_t kMostMultiplications = int64_t{1} << 21;
 
 bool IsSmallProduct(const Op& op) {
-  const bool plain = op.is("MatMul") && !op.attrs.Bool("transpose_a") && !op.attrs.Bool("transpose_b");
-  if (!plain || op.keep || !IsSteadyFloats(op.inputs[0]) || !IsFixedFloats(op.output())) return false;
+  if (!IsPlainProduct(op) || op.keep || !IsSteadyFloats(op.inputs[0])) return false;
   const Value* weights = op.inputs[1];
   // Reading the weights costs as much as a few more rows.
-  return weights->is_constant() &&
-         (op.output()->shape.num_elements() + 4 * weights->shape[1]) <= kMostMultiplications / weights->shape[0];
+  return (op.output()->shape.num_elements() + 4 * weights->shape[1]) <= kMostMultiplications / weights->shape[0];
 }
 
 const Value* BeforeReshape(const Value* value) {

@@ -1,6 +1,7 @@
 // Attention, a head and a few queries at a time, so that the scores never leave the core's cache.
 
 #include <algorithm>
+#include <cstring>
 
 #include "ops/fused/fused.h"
 #include "ops/op.h"
@@ -78,58 +79,113 @@ class Attention {
     return simd::RightMatrix::Packed(room);
   }
 
-  void Mask(const AttentionPlan::Step& step, int64_t head, simd::Range rows, float* scores) const {
+  // Some queries of one head, with their scores for the first `keys` keys.
+  struct Block {
+    int64_t head;
+    simd::Range rows;
+    int64_t keys;
+    float* scores;
+  };
+
+  template <class T>
+  const T* OperandOf(const AttentionPlan::Step& step, const Block& block, int64_t row) const {
+    return HeadOf<T>(step.view, block.head) + row * RowOf(views_[step.view].strides);
+  }
+
+  // Keys that a causal or padding mask hides from every query of a block get no weight, so those at the end are left
+  // out. A query from which all are hidden weighs them all.
+  int64_t VisibleKeys(const Block& block) const {
+    constexpr float kHidden = -1e9F;
+    constexpr float kSurelyVisible = -1e4F;
+    const int64_t panel = simd::PanelWidth();
+    if (plan_.before.empty() || keys_ <= panel) return keys_;
+    const AttentionPlan::Step& step = plan_.before.back();
+    const bool adds = step.binary == simd::Binary::kAdd;
     const Dims& strides = views_[step.view].strides;
-    const bool* mask = HeadOf<bool>(step.view, head) + rows.begin * RowOf(strides);
-    for (int64_t r = 0; r < rows.size(); ++r, scores += keys_, mask += RowOf(strides)) {
-      if (strides.back() == 0) {
-        if (*mask != step.keep) std::fill_n(scores, keys_, step.fill);
-      } else if (step.keep) {
-        simd::Blend(mask, scores, 1, &step.fill, 0, scores, keys_);
+    if (!(adds || (step.selects() && step.fill <= kHidden)) || strides.back() == 0) return keys_;
+    int64_t visible = 0;
+    const int64_t first = RowOf(strides) == 0 ? block.rows.end - 1 : block.rows.begin;
+    for (int64_t row = block.rows.end - 1; row >= first && visible + panel <= keys_; --row) {
+      int64_t count = keys_;
+      if (adds) {
+        const auto* bias = OperandOf<float>(step, block, row);
+        while (count > 0 && bias[count - 1] <= kHidden) --count;
+        if (count > 0 && !(bias[count - 1] > kSurelyVisible)) count = 0;
       } else {
-        simd::Blend(mask, &step.fill, 0, scores, 1, scores, keys_);
+        const auto* mask = OperandOf<bool>(step, block, row);
+        const void* last = memrchr(mask, step.keep ? 1 : 0, keys_);
+        count = last != nullptr ? static_cast<const bool*>(last) - mask + 1 : 0;
+      }
+      visible = std::max(visible, count > 0 ? count : keys_);
+    }
+    return visible + panel <= keys_ ? simd::DivideUp(visible, panel) * panel : keys_;
+  }
+
+  void Select(const AttentionPlan::Step& step, const Block& block) const {
+    const auto* mask = OperandOf<bool>(step, block, block.rows.begin);
+    const Dims& strides = views_[step.view].strides;
+    float* scores = block.scores;
+    for (int64_t r = 0; r < block.rows.size(); ++r, scores += block.keys, mask += RowOf(strides)) {
+      if (strides.back() == 0) {
+        if (*mask != step.keep) std::fill_n(scores, block.keys, step.fill);
+      } else if (step.keep) {
+        simd::Blend(mask, scores, 1, &step.fill, 0, scores, block.keys);
+      } else {
+        simd::Blend(mask, &step.fill, 0, scores, 1, scores, block.keys);
       }
     }
   }
 
-  void Apply(const AttentionPlan::Step& step, int64_t head, simd::Range rows, float* scores) const {
-    if (step.unary != simd::Unary::kNone) return LoopOf(step.unary)(scores, scores, scores, rows.size() * keys_);
+  void Apply(const AttentionPlan::Step& step, const Block& block) const {
+    float* scores = block.scores;
+    const int64_t count = block.rows.size() * block.keys;
+    if (step.selects()) return Select(step, block);
+    if (step.unary != simd::Unary::kNone) return LoopOf(step.unary)(scores, scores, scores, count);
     const Dims& strides = views_[step.view].strides;
-    if (step.binary == simd::Binary::kNone) return Mask(step, head, rows, scores);
     const simd::ElementLoop loop =
         LoopOf(step.binary, strides.back() == 0 ? simd::Repeat::kSecond : simd::Repeat::kNeither);
-    const float* operand = HeadOf(step.view, head) + rows.begin * RowOf(strides);
-    if (RowOf(strides) == keys_ * strides.back()) return loop(scores, operand, scores, rows.size() * keys_);
-    for (int64_t r = 0; r < rows.size(); ++r, scores += keys_)
-      loop(scores, operand + r * RowOf(strides), scores, keys_);
+    const auto* operand = OperandOf<float>(step, block, block.rows.begin);
+    if (RowOf(strides) == block.keys * strides.back()) return loop(scores, operand, scores, count);
+    for (; scores < block.scores + count; scores += block.keys, operand += RowOf(strides))
+      loop(scores, operand, scores, block.keys);
+  }
+
+  void WeighValues(const Block& block, const simd::RightMatrix& values, float* out) const {
+    // The panels of packed values are as deep as all the keys.
+    const int64_t part = values.is_packed && block.keys < keys_ ? simd::PanelWidth() : width_;
+    for (int64_t column = 0; column < width_; column += part) {
+      const simd::RightMatrix right = column == 0 ? values : simd::RightMatrix::Packed(values.data + column * keys_);
+      simd::Multiply({.rows = block.rows.size(),
+                      .columns = std::min(part, width_ - column),
+                      .depth = block.keys,
+                      .a = {block.scores, {block.keys}},
+                      .b = right,
+                      .c = out + block.rows.begin * RowOf(plan_.strides) + column,
+                      .c_rows = {RowOf(plan_.strides)}});
+    }
   }
 
   void RunHead(int64_t head, simd::Range blocks, float* room, float* out) const {
     const simd::RightMatrix keys = RightOf(kKeys, head, room);
     const simd::RightMatrix values = RightOf(kValues, head, room + packed_keys_);
-    float* scores = room + packed_keys_ + packed_values_;
     const Dims& strides = views_[kQueries].strides;
     const float* queries = HeadOf(kQueries, head);
     out += HeadOffset(views_[kQueries].sizes, plan_.strides, head);
-    for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-      const simd::Range rows = {block * block_, std::min((block + 1) * block_, queries_)};
-      simd::Multiply({.rows = rows.size(),
-                      .columns = keys_,
+    for (int64_t i = blocks.begin; i < blocks.end; ++i) {
+      Block block{
+          head, {i * block_, std::min((i + 1) * block_, queries_)}, keys_, room + packed_keys_ + packed_values_};
+      block.keys = VisibleKeys(block);
+      simd::Multiply({.rows = block.rows.size(),
+                      .columns = block.keys,
                       .depth = depth_,
-                      .a = {queries + rows.begin * RowOf(strides), {RowOf(strides)}, strides.back()},
+                      .a = {queries + block.rows.begin * RowOf(strides), {RowOf(strides)}, strides.back()},
                       .b = keys,
-                      .c = scores,
-                      .c_rows = {keys_}});
-      for (const AttentionPlan::Step& step : plan_.before) Apply(step, head, rows, scores);
-      simd::Softmax(scores, scores, rows.size(), keys_);
-      for (const AttentionPlan::Step& step : plan_.after) Apply(step, head, rows, scores);
-      simd::Multiply({.rows = rows.size(),
-                      .columns = width_,
-                      .depth = keys_,
-                      .a = {scores, {keys_}},
-                      .b = values,
-                      .c = out + rows.begin * RowOf(plan_.strides),
-                      .c_rows = {RowOf(plan_.strides)}});
+                      .c = block.scores,
+                      .c_rows = {block.keys}});
+      for (const AttentionPlan::Step& step : plan_.before) Apply(step, block);
+      simd::Softmax(block.scores, block.scores, block.rows.size(), block.keys);
+      for (const AttentionPlan::Step& step : plan_.after) Apply(step, block);
+      WeighValues(block, values, out);
     }
   }
 

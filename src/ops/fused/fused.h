@@ -80,6 +80,8 @@ struct AttentionPlan {
     int view = 0;
     bool keep = true;
     float fill = 0;
+
+    bool selects() const { return unary == simd::Unary::kNone && binary == simd::Binary::kNone; }
   };
 
   std::vector<Step> before;

@@ -142,7 +142,8 @@ void FloorModGradient(GradientContext& g) {
 }
 
 void SquaredDifferenceGradient(GradientContext& g) {
-  const Expr gradient = g.grad() * 2.0 * (g.input(0) - g.input(1));
+  // The result is real, so only the real part of a complex gradient counts.
+  const Expr gradient = (g.grad() + g.Conj(g.grad())) * (g.input(0) - g.input(1));
   SetUnbroadcast(g, 0, [&] { return gradient; });
   SetUnbroadcast(g, 1, [&] { return -gradient; });
 }
