@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/quantize/channels.h"
+#include "simd/short_vector.h"
 
 namespace runnel::quantize {
 namespace {
@@ -22,8 +23,15 @@ struct NudgedRange {
     high = (last - zero) * step;
     zero_level = std::floor(-low * inverse_step + 0.5f);
   }
-  float Round(float x) const {
-    return unset ? 0 : std::floor((std::max(std::min(x, high), low) - low) * inverse_step - zero_level + 0.5f) * step;
+  // V is a float or a vector of them.
+  template <class V>
+  V Round(V x) const {
+    // Adding this and taking it away leaves a whole number, with no instruction that the baseline lacks.
+    constexpr float kWhole = 0x1.8p23f;
+    x = x > high ? high : x;
+    x = x < low ? low : x;
+    const V level = (x - low) * inverse_step - zero_level + 0.5f, nearest = level + kWhole - kWhole;
+    return unset ? V{} : (nearest > level ? nearest - 1 : nearest) * step;
   }
 
   bool unset;  // As variables are before training.
@@ -62,8 +70,15 @@ void FakeQuantize(KernelContext& k) {
   const std::vector<NudgedRange> ranges = NudgedRanges(k, 0);
   const float* in = k.input(0).base<float>();
   float* out = k.output(0).base<float>();
-  Channels(k.input(0).shape(), FakeAxis(k)).ForEach(k.pool(), [&](int64_t i, int64_t channel) {
-    out[i] = ranges[channel].Round(in[i]);
+  if (ranges.size() != 1) {
+    return Channels(k.input(0).shape(), FakeAxis(k)).ForEach(k.pool(), [&](int64_t i, int64_t channel) {
+      out[i] = ranges[channel].Round(in[i]);
+    });
+  }
+  k.pool().For(k.input(0).NumElements(), 1, [&](int64_t begin, int64_t end) {
+    simd::ForLanes<float>(end - begin, [range = ranges[0], from = in + begin, to = out + begin]<class V>(int64_t i) {
+      simd::StoreTo(to + i, range.Round(simd::LoadAs<V>(from + i)));
+    });
   });
 }
 
