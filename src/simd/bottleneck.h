@@ -31,7 +31,7 @@ struct BottleneckArgs {
   float* scratch;  // Aligned to 64 bytes.
 };
 
-// Immutable once made. The results are those of the separate convolutions, bit for bit.
+// Immutable once made. However the work is cut up, each sum is taken in the same order.
 class Bottleneck {
  public:
   // For pools of this many threads.

@@ -26,10 +26,9 @@ bool SuitsWinograd(const ConvShape& shape) {
          suits(shape.width());
 }
 
-// The time of a convolution in vector multiply-adds, by the direct method if there are no transforms.
-double CostOf(const ConvShape& shape, const WinogradTransforms* transforms, bool packed_once) {
-  // Reading a vector of weights from memory takes about as long as this many multiply-adds, and overlaps with them.
-  constexpr double kWeightCost = 16;
+// The time of a convolution in vector multiply-adds, by the direct method if there are no transforms. Fetching a vector
+// of weights takes `weight_cost`, and overlaps with them.
+double CostOf(const ConvShape& shape, const WinogradTransforms* transforms, bool packed_once, double weight_cost) {
   // Transforming one of a tile's points, with the trip to L2 and back.
   constexpr double kTransformCost = 9;
   auto points = static_cast<double>(shape.taps());
@@ -44,19 +43,23 @@ double CostOf(const ConvShape& shape, const WinogradTransforms* transforms, bool
                                 along(shape.width(), transforms->width.tile));
     each_tile = kTransformCost * (in_vectors + 2 * out_vectors);
   }
-  const double each_weight = std::max(tiles, kWeightCost) + (packed_once ? 0 : kWeightCost);
+  const double each_weight = std::max(tiles, weight_cost) + (packed_once ? 0 : weight_cost);
   return points * (static_cast<double>(shape.in_channels) * out_vectors * each_weight + tiles * each_tile);
 }
 
 // The length of the best output tile, or 1 for the direct method.
 int ChooseTile(const ConvShape& shape, bool packed_once) {
   if (!SuitsWinograd(shape) || !WinogradAllowed()) return 1;
+  constexpr double kFromMemory = 24;
+  constexpr double kFromCache = 16;
   int best = 1;
+  double least = CostOf(shape, nullptr, packed_once, kFromMemory);
   // A narrow win is not worth the accuracy and the memory.
-  double least = 0.8 * CostOf(shape, nullptr, packed_once);
+  const double clear_win = 0.8 * CostOf(shape, nullptr, packed_once, kFromCache);
   for (const int tile : {2, 4}) {
     const WinogradTransforms* transforms = FindWinogradTransforms(shape.height().size, shape.width().size, tile);
-    if (const double cost = CostOf(shape, transforms, packed_once); cost < least) {
+    const double cost = CostOf(shape, transforms, packed_once, kFromMemory);
+    if (cost < least && CostOf(shape, transforms, packed_once, kFromCache) < clear_win) {
       best = tile;
       least = cost;
     }

@@ -11,7 +11,7 @@ namespace {
 
 // Roughly; a single row is bound by reading the weights.
 double CyclesOf(const Product& p) {
-  const auto vectors = static_cast<double>((p.columns + kMaxLanes - 1) / kMaxLanes);
+  const auto vectors = static_cast<double>(DivideUp(p.columns, kMaxLanes));
   return static_cast<double>(p.rows + 2) * vectors * static_cast<double>(p.depth + 8);
 }
 

@@ -105,6 +105,12 @@ TEST(Blocks, StridesMoveUpThroughAResidualBlock) {
     });
     EXPECT_EQ(Count(steps, "StridedSlice"), 1);
   }
+  // The stride steps over this padding.
+  ExpectUnchanged({1, 11, 11, 8}, [](Net& net, const std::string& x) {
+    const Attrs attrs = {
+        {"strides", Dims{1, 2, 2, 1}}, {"padding", "EXPLICIT"}, {"explicit_paddings", Dims{0, 0, 0, 1, 0, 1, 0, 0}}};
+    return std::vector{net.graph.Op("Conv2D", {net.Conv(x, {3, 3, 8, 8}), net.Weights({1, 1, 8, 5})}, attrs)};
+  });
   ExpectUnchanged({1, 12, 12, 8}, [](Net& net, const std::string& x) {
     const std::string y = net.Conv(x, {3, 3, 8, 8});
     return std::vector{net.Conv(y, {1, 1, 8, 5}, 2), net.Conv(y, {1, 1, 8, 6}, 3)};

@@ -67,7 +67,11 @@ void Run(Rewriter& rewriter) {
     const std::optional<Steps> steps = SampledAt(*op->output());
     if (!steps || *steps == Steps{1, 1}) continue;
     Value* strided = AddStrided(rewriter, *conv, *steps);
-    for (const Use& use : op->output()->uses) use.op->attrs.Set("strides", Dims{1, 1, 1, 1});
+    for (const Use& use : op->output()->uses) {
+      use.op->attrs.Set("strides", Dims{1, 1, 1, 1});
+      use.op->attrs.Set("padding", "VALID");
+      use.op->attrs.Set("explicit_paddings", Dims());
+    }
     rewriter.Forward(op, strided);
   }
 }
