@@ -197,7 +197,7 @@ std::vector<OutputTensor> Draft::Commit(Graph& graph, const GradientRequest& req
       def.add_input(
           TensorName(source.node != nullptr ? source.node->name() : *name_of[values_[x.id].step], source.index));
     }
-    if (def.op() == "Enter" || def.op() == "TensorArrayGradV3") {
+    if (def.op() == "Enter" || def.op().starts_with("TensorArrayGrad")) {
       std::string& name = *(*def.mutable_attr())[def.op() == "Enter" ? "frame_name" : "source"].mutable_s();
       name = Format("{}/{}", owner, name);
     }

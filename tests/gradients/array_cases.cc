@@ -27,6 +27,7 @@ Cases Rearranging() {
       {"PlaceholderWithDefault", {X({2})}, {{"shape", TensorShape({2})}}},
       {"EnsureShape", {X({2})}, {{"shape", TensorShape({2})}}},
       {"IdentityN", {List{X({2}), Ints({1}), X({3})}}},
+      {"Print", {X({2}), List{X({})}}, {{"first_n", 0}}},
       {"CheckNumerics", {X({2})}, {{"message", ""}}},
       {"CheckNumericsV2", {X({2})}, {{"message", ""}}},
       {"Reshape", {X({2, 3}), Ints({-1, 2})}},
@@ -34,6 +35,8 @@ Cases Rearranging() {
       {"ExpandDims", {X({2}), Tensor(0)}},
       {"Tile", {X({2, 3}), Longs({2, 3})}},
       {"Tile", {X({}), Ints({})}},
+      {"TileGrad", {X({4, 3}), Ints({2, 3})}},
+      {"ParallelConcat", {List{X({1, 2}), X({1, 2})}}, {{"shape", TensorShape({2, 2})}}},
       {"BroadcastTo", {X({3, 1}), Longs({2, 3, 2})}},
       {"Transpose", {X({2, 3, 4}), Ints({1, 2, 0})}},
       {"ConjugateTranspose", {X({2, 3}, DT_COMPLEX128), Longs({1, 0})}},
@@ -42,7 +45,9 @@ Cases Rearranging() {
       {"ReverseSequence", {X({3, 2}), Longs({3, 2})}, {{"seq_dim", 0}, {"batch_dim", 1}}},
       {"Roll", {X({3, 4}), Ints({1, -6}), Ints({0, 1})}},
   };
-  for (const char* op : {"Identity", "DebugGradientIdentity", "Snapshot"}) cases.push_back({op, {X({2})}});
+  for (const char* op :
+       {"Identity", "DebugGradientIdentity", "Snapshot", "GuaranteeConst", "DeepCopy", "Copy", "CopyHost"})
+    cases.push_back({op, {X({2})}});
   return cases;
 }
 
@@ -114,6 +119,8 @@ Cases Indexing() {
   for (const std::string how : {"Update", "Add", "Sub", "Min", "Max"}) {
     cases.push_back({"TensorScatter" + how, {X({3, 2, 3}), places, X({2, 3})}});
   }
+  for (const std::string how : {"Update", "Add", "Sub"})
+    cases.push_back({"Inplace" + how, {X({3, 2}), Ints({-1, 0}), X({2, 2})}});
   for (const char* op : {"Cumsum", "Cumprod", "CumulativeLogsumexp"}) {
     cases.push_back({op, {X({2, 3}), Tensor(-1)}});
     cases.push_back(
@@ -134,6 +141,8 @@ Cases Segments() {
   }
   for (const std::string how : {"Sum", "Mean", "SqrtN"}) {
     cases.push_back({"SparseSegment" + how, {X({3, 2}), Ints({2, 0, 2, 2}), sorted}});
+    for (const char* version : {"Grad", "GradV2"})
+      cases.push_back({"SparseSegment" + how + version, {X({3, 2}), Ints({2, 0, 2, 2}), sorted, Tensor(4)}});
     cases.push_back({"SparseSegment" + how + "WithNumSegments", {X({3, 2}), Ints({2, 0, 2, 2}), sorted, Tensor(4)}});
   }
   return cases;

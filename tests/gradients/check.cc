@@ -57,6 +57,14 @@ std::string Problem::Variable(const Tensor& value, bool is_resource) {
   return inputs_.back().x = variable;
 }
 
+void Problem::AllowRemoved(const std::string& op) {
+  const OpDef& signature = *OpRegistry::Global()->FindOpDef(op);
+  if (!signature.has_deprecation()) return;
+  VersionDef old;
+  old.set_producer(signature.deprecation().version() - 1);
+  impl().graph->set_versions(old);
+}
+
 Names Problem::Outputs(const std::string& node) {
   Names outputs;
   for (int i = 0; i < impl().Find(node).node->num_outputs(); ++i) outputs.push_back(OutputOf(node, i));

@@ -27,6 +27,8 @@ class Problem : public TestGraph {
   std::string Real(double value) { return Constant(Tensor(value)); }
   std::string Int(int32_t value) { return Constant(Tensor(value)); }
 
+  // Makes the graph old enough for an op that TensorFlow has since removed.
+  void AllowRemoved(const std::string& op);
   Names Outputs(const std::string& node);
 
   // A name is empty where there is no gradient.
@@ -67,6 +69,7 @@ class Problem : public TestGraph {
 struct GraphCase {
   std::string name;
   Names (*build)(Problem&);
+  bool has_second_order = true;
 };
 std::vector<GraphCase> GraphCases();
 

@@ -9,6 +9,8 @@ namespace {
 
 using Name = std::string;
 const std::vector<DataType> kOne = {DT_DOUBLE};
+// For Bitcast, which has no gradient.
+const Attrs kSameType = {{"type", DT_DOUBLE}};
 
 Status Refusal(Problem& p, const Names& ys, const Names& xs, const Names& seeds = {}) {
   const std::string before = p.impl().graph->ToGraphDefDebug().DebugString();
@@ -35,11 +37,11 @@ TEST(Engine, RefusalsNameTheCauseAndChangeNothing) {
   EXPECT_EQ(Refusal(p, {y}, {x}, {p.Int(1)}).code(), StatusCode::kInvalidArgument);
   EXPECT_EQ(Refusal(p, {y}, {x}, {x, x}).code(), StatusCode::kInvalidArgument);
 
-  const FunctionAttr f =
-      p.Function(kOne, [](Problem& f, const Names& v) { return Names{f.Op("Exp", {f.Op("DeepCopy", {v[0]})})}; });
+  const FunctionAttr f = p.Function(
+      kOne, [](Problem& f, const Names& v) { return Names{f.Op("Exp", {f.Op("Bitcast", {v[0]}, kSameType)})}; });
   const Status missing = Refusal(p, {p.Op(f.name, {y})}, {x});
   EXPECT_EQ(missing.code(), StatusCode::kNotFound);
-  EXPECT_NE(missing.message().find("DeepCopy"), std::string::npos) << missing;
+  EXPECT_NE(missing.message().find("Bitcast"), std::string::npos) << missing;
 
   Name inside;
   const Names looped = p.Loop(
@@ -64,10 +66,10 @@ TEST(Engine, RefusesARecursiveFunction) {
 TEST(Engine, OpsOffThePathNeedNoGradient) {
   Problem p;
   const FunctionAttr f = p.Function({DT_DOUBLE, DT_DOUBLE}, [](Problem& f, const Names& v) {
-    return Names{f.Op("Sin", {v[0]}), f.Op("Sin", {v[1]}), f.Op("DeepCopy", {v[0]})};
+    return Names{f.Op("Sin", {v[0]}), f.Op("Sin", {v[1]}), f.Op("Bitcast", {v[0]}, kSameType)};
   });
   const Name call = p.Op(f.name, {p.Varying(Tensor(0.5)), p.Real(2)});
-  p.Check({p.Op("Mul", {call, p.Op("DeepCopy", {OutputOf(call, 1)})})});
+  p.Check({p.Op("Mul", {call, p.Op("Bitcast", {OutputOf(call, 1)}, kSameType)})});
 }
 
 TEST(Engine, IntegersHaveGradientsWhenAsked) {

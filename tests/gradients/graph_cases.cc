@@ -273,6 +273,31 @@ Names Optionals(Problem& p) {
                         {{"output_types", kTwo}, {"output_shapes", std::vector<PartialTensorShape>(2)}}));
 }
 
+Names Maps(Problem& p) {
+  const Attrs type = {{"value_dtype", DT_DOUBLE}};
+  const Name a = p.Varying(Values({2}));
+  const Name b = p.Varying(Values({2}, 2));
+  const Name first = p.Op("TensorMapInsert", {p.Op("EmptyTensorMap", {}), p.Int(1), a});
+  const Name both = p.Op("TensorMapInsert", {first, p.Int(2), b});
+  const Name replaced = p.Op("TensorMapInsert", {both, p.Int(1), Mix(p, a, b)});
+  return {p.Op("TensorMapLookup", {both, p.Int(1)}, type), p.Op("TensorMapLookup", {replaced, p.Int(1)}, type),
+          p.Op("TensorMapLookup", {p.Op("TensorMapErase", {replaced, p.Int(1)}, type), p.Int(2)}, type)};
+}
+
+Names RaggedVariants(Problem& p) {
+  const Name values = p.Varying(Values({4, 2}));
+  Names ys;
+  for (const bool batched : {false, true}) {
+    const Name encoded = p.Op("RaggedTensorToVariant", {Names{p.Constant(Vec<int64_t>({0, 1, 1, 4}))}, values},
+                              {{"batched_input", batched}});
+    ys.push_back(
+        OutputOf(p.Op("RaggedTensorFromVariant", {encoded},
+                      {{"input_ragged_rank", batched ? 0 : 1}, {"output_ragged_rank", 1}, {"Tvalues", DT_DOUBLE}}),
+                 1));
+  }
+  return ys;
+}
+
 const Attrs kDoubles = {{"dtype", DT_DOUBLE}};
 
 Names NewArray(Problem& p, int size) { return p.Outputs(p.Op("TensorArrayV3", {p.Int(size)}, kDoubles)); }
@@ -299,6 +324,29 @@ Names SplitArray(Problem& p) {
   return {p.Op("TensorArrayConcatV3", {array[0], flow}, kDoubles)};
 }
 
+// Their ops take a reference or a name instead of a resource, and give no first flow.
+Names OlderArrays(Problem& p) {
+  p.AllowRemoved("TensorArray");
+  const Name rows = p.Op("Sin", {p.Varying(Values({2, 2}))});
+  const Name order = p.Constant(Vec<int32_t>({2, 0}));
+  const Name start = p.Constant(Tensor(0.0F));
+  Names ys;
+  for (const std::string version : {"", "V2"}) {
+    const auto add = [&](const char* op, const std::vector<OneOrList<Name>>& inputs) {
+      return p.Op(std::string("TensorArray") + op + version, inputs, kDoubles);
+    };
+    const Name array = add("", {p.Int(3)});
+    const Name flow =
+        add("Write", {array, p.Int(1), p.Varying(Values({2}, 2)), add("Scatter", {array, order, rows, start})});
+    const Name pieces = add("", {p.Int(2)});
+    const Name split = add("Split", {pieces, rows, p.Constant(Vec<int64_t>({1, 1})), start});
+    ys.insert(ys.end(),
+              {add("Read", {array, p.Int(2), flow}), add("Gather", {array, p.Constant(Vec<int32_t>({1, 0})), flow}),
+               add("Concat", {pieces, split})});
+  }
+  return ys;
+}
+
 Names Variables(Problem& p) {
   const Name table = p.Variable(Values({4, 2}));
   const Name reference = p.Variable(Values({4, 2}, 2), false);
@@ -310,7 +358,7 @@ Names Variables(Problem& p) {
   const Attrs branches = {{"then_branch", p.Function({DT_RESOURCE, DT_INT32}, gathers)},
                           {"else_branch", p.Function({DT_RESOURCE, DT_INT32}, ignores)},
                           {"Tout", kOne}};
-  return {Mix(p, Read(p, table), p.Op("RefIdentity", {reference})),
+  return {Mix(p, Read(p, table), p.Op("DebugGradientRefIdentity", {p.Op("RefIdentity", {reference})})),
           p.Op("GatherV2", {reference, rows, p.Int(0)}),
           p.Op("ResourceGatherNd", {table, p.Constant(Make<int32_t>({2, 2}, {3, 0, 1, 1}))}, kDoubles),
           p.Op("ResourceGather", {table, p.Constant(Make<int32_t>({4, 1}, {1, 0, 0, 1}))},
@@ -342,8 +390,11 @@ std::vector<GraphCase> GraphCases() {
           {"Lists", Lists},
           {"GatherOfRepeatedItems", GatherOfRepeatedItems},
           {"Optionals", Optionals},
+          {"Maps", Maps},
+          {"RaggedVariants", RaggedVariants, false},
           {"ArraysInFrame", ArraysInFrame},
           {"SplitArray", SplitArray},
+          {"OlderArrays", OlderArrays},
           {"Variables", Variables}};
 }
 

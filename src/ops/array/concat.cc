@@ -264,10 +264,18 @@ void SplitGradient(GradientContext& g) {
   g.set(kValue, g.num_outputs() == 1 ? g.grad() : g.Op("ConcatV2", {OutputGradients(g), g.input(kAxis)}));
 }
 
+void ParallelConcatGradient(GradientContext& g) {
+  const std::vector<Expr> rows = g.Ops("Split", {g.Int(0), g.grad()}, {{"num_split", g.num_inputs()}});
+  for (int i = 0; i < g.num_inputs(); ++i) g.set(i, rows[i]);
+}
+
 const OpRecord kOps[] = {
     {.name = "Concat", .shape = ConcatShape, .prepare = PrepareConcat, .gradient = ConcatGradient},
     {.name = "ConcatV2", .shape = ConcatShape, .prepare = PrepareConcat, .gradient = ConcatGradient},
-    {.name = "ParallelConcat", .shape = ParallelConcatShape, .prepare = PrepareParallelConcat},
+    {.name = "ParallelConcat",
+     .shape = ParallelConcatShape,
+     .prepare = PrepareParallelConcat,
+     .gradient = ParallelConcatGradient},
     {.name = "Pack", .shape = PackShape, .prepare = PreparePack, .gradient = PackGradient},
     {.name = "Unpack", .shape = UnpackShape, .prepare = PrepareUnpack, .gradient = UnpackGradient},
     {.name = "Split", .shape = SplitShape, .prepare = PrepareSplit<1, 0>, .gradient = SplitGradient<1, 0>},

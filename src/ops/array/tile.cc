@@ -93,9 +93,11 @@ Kernel PrepareBroadcastTo(KernelContext& k) {
 
 void BroadcastToGradient(GradientContext& g) { g.set(0, g.Unbroadcast(g.grad(), g.input(0))); }
 
+void TileGradGradient(GradientContext& g) { g.set(0, g.Op("Tile", {g.grad(), g.input(1)})); }
+
 const OpRecord kOps[] = {
     {.name = "Tile", .shape = TileShape, .prepare = PrepareTile, .gradient = TileGradient},
-    {.name = "TileGrad", .shape = TileGradShape, .run = TileGrad},
+    {.name = "TileGrad", .shape = TileGradShape, .run = TileGrad, .gradient = TileGradGradient},
     {.name = "BroadcastTo", .shape = BroadcastToShape, .prepare = PrepareBroadcastTo, .gradient = BroadcastToGradient},
 };
 const OpFamily kFamily(kOps);

@@ -67,23 +67,33 @@ void Grad(KernelContext& k) {
 
 void GradGradient(GradientContext& g) { g.set(1, g.grad(1)); }
 
-// The handle and flow of the gradient array. The source is filled in later, with a name for the whole computation.
-std::vector<Expr> GradientArray(GradientContext& g, Expr flow) {
-  return g.Ops("TensorArrayGradV3", {g.input(0), flow}, {{"source", ""}});
-}
+// The gradient array's handle and flow, and the version of the ops that take them.
+struct GradientArray {
+  // The source is filled in later, with a name for the whole computation.
+  GradientArray(GradientContext& g, Expr after) : version(g.input_type(0) == DT_RESOURCE ? "V3" : "V2") {
+    const std::vector<Expr> outputs = g.Ops("TensorArrayGrad" + version, {g.input(0), after}, {{"source", ""}});
+    handle = outputs[0];
+    flow = outputs.size() > 1 ? outputs[1] : after;
+  }
+
+  std::string version;
+  Expr handle;
+  Expr flow;
+};
 
 // For an op that reads: writes its gradient with `write`, whose own inputs come between the handle and the flow.
-void WriteGradient(GradientContext& g, std::string_view write, Expr first, Expr second) {
+void WriteGradient(GradientContext& g, const char* write, Expr first, Expr second) {
   const int flow = g.num_inputs() - 1;
-  const std::vector<Expr> array = GradientArray(g, g.input(flow));
-  g.set(flow, g.Op(write, {array[0], first, second, array[1]}));
+  const GradientArray array(g, g.input(flow));
+  g.set(flow, g.Op(write + array.version, {array.handle, first, second, array.flow}));
 }
 
 // For an op that writes input `value`: reads its gradient with `read`, once the write itself has happened.
-void ReadGradient(GradientContext& g, int value, std::string_view read, bool indexed) {
-  const std::vector<Expr> array = GradientArray(g, g.grad() + g.output(0));
-  const Attrs attrs = {{"dtype", g.type(g.input(value))}};
-  g.set(value, indexed ? g.Op(read, {array[0], g.input(1), array[1]}, attrs) : g.Op(read, {array[0], array[1]}, attrs));
+void ReadGradient(GradientContext& g, int value, const char* read, bool indexed) {
+  const GradientArray array(g, g.grad() + g.output(0));
+  std::vector<Operand> operands = {array.handle, array.flow};
+  if (indexed) operands.insert(operands.begin() + 1, g.input(1));
+  g.set(value, g.Ops(read + array.version, operands, {{"dtype", g.type(g.input(value))}})[0]);
   g.set(3, g.grad());
 }
 
@@ -202,12 +212,12 @@ void Size(KernelContext& k) { *k.output(0).base<int32_t>() = static_cast<int32_t
 
 void Close(KernelContext& k) { ArrayInput(k).Destroy(); }
 
-void ReadOpGradient(GradientContext& g) { WriteGradient(g, "TensorArrayWriteV3", g.input(1), g.grad()); }
-void GatherGradient(GradientContext& g) { WriteGradient(g, "TensorArrayScatterV3", g.input(1), g.grad()); }
-void ConcatGradient(GradientContext& g) { WriteGradient(g, "TensorArraySplitV3", g.grad(), g.output(1)); }
-void WriteOpGradient(GradientContext& g) { ReadGradient(g, 2, "TensorArrayReadV3", true); }
-void ScatterGradient(GradientContext& g) { ReadGradient(g, 2, "TensorArrayGatherV3", true); }
-void SplitGradient(GradientContext& g) { ReadGradient(g, 1, "TensorArrayConcatV3", false); }
+void ReadOpGradient(GradientContext& g) { WriteGradient(g, "TensorArrayWrite", g.input(1), g.grad()); }
+void GatherGradient(GradientContext& g) { WriteGradient(g, "TensorArrayScatter", g.input(1), g.grad()); }
+void ConcatGradient(GradientContext& g) { WriteGradient(g, "TensorArraySplit", g.grad(), g.output(1)); }
+void WriteOpGradient(GradientContext& g) { ReadGradient(g, 2, "TensorArrayRead", true); }
+void ScatterGradient(GradientContext& g) { ReadGradient(g, 2, "TensorArrayGather", true); }
+void SplitGradient(GradientContext& g) { ReadGradient(g, 1, "TensorArrayConcat", false); }
 
 const OpRecord kOps[] = {
     {.name = "TensorArray", .shape = CreateShape, .run = Create},
@@ -217,25 +227,37 @@ const OpRecord kOps[] = {
     {.name = "TensorArrayGradV2", .shape = GradShape, .run = Grad},
     {.name = "TensorArrayGradV3", .shape = GradShape, .run = Grad, .gradient = GradGradient},
     {.name = "TensorArrayGradWithShape", .shape = GradShape, .run = Grad, .gradient = ZeroGradient},
-    {.name = "TensorArrayWrite", .shape = WriteShape, .run = Write},
-    {.name = "TensorArrayWriteV2", .shape = WriteShape, .run = Write, .flags = kStateful},
+    {.name = "TensorArrayWrite", .shape = WriteShape, .run = Write, .gradient = WriteOpGradient},
+    {.name = "TensorArrayWriteV2", .shape = WriteShape, .run = Write, .gradient = WriteOpGradient, .flags = kStateful},
     {.name = "TensorArrayWriteV3", .shape = WriteShape, .run = Write, .gradient = WriteOpGradient},
-    {.name = "TensorArrayRead", .shape = ReadShape, .run = Read},
-    {.name = "TensorArrayReadV2", .shape = ReadShape, .run = Read, .flags = kStateful},
+    {.name = "TensorArrayRead", .shape = ReadShape, .run = Read, .gradient = ReadOpGradient},
+    {.name = "TensorArrayReadV2", .shape = ReadShape, .run = Read, .gradient = ReadOpGradient, .flags = kStateful},
     {.name = "TensorArrayReadV3", .shape = ReadShape, .run = Read, .gradient = ReadOpGradient},
     {.name = "TensorArrayPack", .shape = GatherShape, .run = Pack},
-    {.name = "TensorArrayGather", .shape = GatherShape, .run = Gather},
-    {.name = "TensorArrayGatherV2", .shape = GatherShape, .run = Gather, .flags = kStateful},
+    {.name = "TensorArrayGather", .shape = GatherShape, .run = Gather, .gradient = GatherGradient},
+    {.name = "TensorArrayGatherV2",
+     .shape = GatherShape,
+     .run = Gather,
+     .gradient = GatherGradient,
+     .flags = kStateful},
     {.name = "TensorArrayGatherV3", .shape = GatherShape, .run = Gather, .gradient = GatherGradient},
     {.name = "TensorArrayUnpack", .shape = UnpackShape, .run = Unpack},
-    {.name = "TensorArrayScatter", .shape = ScatterShape, .run = Scatter},
-    {.name = "TensorArrayScatterV2", .shape = ScatterShape, .run = Scatter, .flags = kStateful},
+    {.name = "TensorArrayScatter", .shape = ScatterShape, .run = Scatter, .gradient = ScatterGradient},
+    {.name = "TensorArrayScatterV2",
+     .shape = ScatterShape,
+     .run = Scatter,
+     .gradient = ScatterGradient,
+     .flags = kStateful},
     {.name = "TensorArrayScatterV3", .shape = ScatterShape, .run = Scatter, .gradient = ScatterGradient},
-    {.name = "TensorArrayConcat", .shape = ConcatShape, .run = Concat},
-    {.name = "TensorArrayConcatV2", .shape = ConcatShape, .run = Concat, .flags = kStateful},
+    {.name = "TensorArrayConcat", .shape = ConcatShape, .run = Concat, .gradient = ConcatGradient},
+    {.name = "TensorArrayConcatV2",
+     .shape = ConcatShape,
+     .run = Concat,
+     .gradient = ConcatGradient,
+     .flags = kStateful},
     {.name = "TensorArrayConcatV3", .shape = ConcatShape, .run = Concat, .gradient = ConcatGradient},
-    {.name = "TensorArraySplit", .shape = SplitShape, .run = Split},
-    {.name = "TensorArraySplitV2", .shape = SplitShape, .run = Split, .flags = kStateful},
+    {.name = "TensorArraySplit", .shape = SplitShape, .run = Split, .gradient = SplitGradient},
+    {.name = "TensorArraySplitV2", .shape = SplitShape, .run = Split, .gradient = SplitGradient, .flags = kStateful},
     {.name = "TensorArraySplitV3", .shape = SplitShape, .run = Split, .gradient = SplitGradient},
     {.name = "TensorArraySize", .shape = ScalarShapes, .run = Size},
     {.name = "TensorArraySizeV2", .shape = ScalarShapes, .run = Size, .flags = kStateful},

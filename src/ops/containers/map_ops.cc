@@ -92,6 +92,11 @@ void Erase(KernelContext& k) {
   k.set_output(0, std::move(handle));
 }
 
+void EraseGradient(GradientContext& g) {
+  const Expr erased = g.Op("TensorMapLookup", {g.input(0), g.input(1)}, g.attrs().Only({"value_dtype"}));
+  g.set(0, g.Op("TensorMapInsert", {g.grad(), g.input(1), g.ZerosLike(erased)}));
+}
+
 void StackKeys(KernelContext& k) {
   std::vector<const Tensor*> keys;
   for (const auto& [bytes, entry] : MapInput(k).entries) keys.push_back(&entry.key);
@@ -106,7 +111,7 @@ const OpRecord kOps[] = {
     {.name = "TensorMapHasKey", .shape = ScalarShapes, .run = HasKey},
     {.name = "TensorMapLookup", .shape = NoShapes, .run = Lookup, .gradient = LookupGradient},
     {.name = "TensorMapInsert", .shape = ScalarShapes, .run = Insert, .gradient = InsertGradient},
-    {.name = "TensorMapErase", .shape = ScalarShapes, .run = Erase, .gradient = IdentityGradient},
+    {.name = "TensorMapErase", .shape = ScalarShapes, .run = Erase, .gradient = EraseGradient},
     {.name = "TensorMapStackKeys", .shape = NoShapes, .run = StackKeys},
 };
 const OpFamily kFamily(kOps);

@@ -159,13 +159,24 @@ void RgbToHsvGradient(GradientContext& g) {
   g.set(0, grads[0] * d_hue + grads[1] * d_saturation + grads[2] * d_top);
 }
 
+void ContrastGradient(GradientContext& g) {
+  const auto mean = [&](Expr x) { return g.Op("Mean", {x, g.Ints({-3, -2})}, {{"keep_dims", true}}); };
+  const Expr factor = g.Cast(g.input(1), g.type(g.input(0)));
+  g.set(0, factor * g.grad() + (1.0 - factor) * mean(g.grad()));
+  g.set(1, g.Cast(g.Unbroadcast(g.grad() * (g.input(0) - mean(g.input(0))), factor), DT_FLOAT));
+}
+
 const OpRecord kOps[] = {
     {.name = "RGBToHSV", .shape = ColorShape, .run = RgbToHsv, .gradient = RgbToHsvGradient, .flags = kHalfViaFloat},
     {.name = "HSVToRGB", .shape = ColorShape, .run = HsvToRgb, .gradient = ZeroGradient, .flags = kHalfViaFloat},
     {.name = "AdjustHue", .shape = ColorShape, .run = AdjustHue, .flags = kHalfViaFloat},
     {.name = "AdjustSaturation", .shape = ColorShape, .run = AdjustSaturation, .flags = kHalfViaFloat},
     {.name = "AdjustContrast", .shape = ContrastShape, .run = AdjustContrast},
-    {.name = "AdjustContrastv2", .shape = ContrastShape, .run = AdjustContrast, .flags = kHalfViaFloat},
+    {.name = "AdjustContrastv2",
+     .shape = ContrastShape,
+     .run = AdjustContrast,
+     .gradient = ContrastGradient,
+     .flags = kHalfViaFloat},
 };
 const OpFamily kFamily(kOps);
 

@@ -287,12 +287,28 @@ void ScaleAndTranslateGradient(GradientContext& g) {
   g.set(0, g.Cast(gradient, type));
 }
 
+// These ops are linear, and the transposes of their resizes.
+void ResizeGradGradient(GradientContext& g) {
+  const Expr size = g.Op("Slice", {g.ShapeOf(g.input(0)), g.Ints({1}), g.Ints({2})});
+  const std::string_view resize = g.op().substr(0, g.op().rfind("Grad"));
+  g.set(0, g.Op(resize, {g.grad(), size}, g.attrs().Only({"align_corners", "half_pixel_centers"})));
+}
+
 const OpRecord kOps[] = {
     {.name = "ResizeArea", .shape = ResizeShape, .run = Forward<AreaFilter>},
     {.name = "ResizeBicubic", .shape = ResizeShape, .run = Forward<BicubicFilter>, .gradient = BicubicGradient},
-    {.name = "ResizeBicubicGrad", .shape = ResizeGradShape, .run = Backward<BicubicFilter>},
-    {.name = "ResizeBilinearGrad", .shape = ResizeGradShape, .run = Backward<BilinearFilter>, .gradient = ZeroGradient},
-    {.name = "ResizeNearestNeighborGrad", .shape = NearestGradShape, .run = Backward<NearestFilter>},
+    {.name = "ResizeBicubicGrad",
+     .shape = ResizeGradShape,
+     .run = Backward<BicubicFilter>,
+     .gradient = ResizeGradGradient},
+    {.name = "ResizeBilinearGrad",
+     .shape = ResizeGradShape,
+     .run = Backward<BilinearFilter>,
+     .gradient = ResizeGradGradient},
+    {.name = "ResizeNearestNeighborGrad",
+     .shape = NearestGradShape,
+     .run = Backward<NearestFilter>,
+     .gradient = ResizeGradGradient},
     {.name = "ScaleAndTranslate",
      .shape = WithScaleAndTranslation<ResizeShape>,
      .run = Forward<ScaleAndTranslateFilter>,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/array/axes.h"
+#include "ops/array/gradient_util.h"
 #include "ops/array/strided_copy.h"
 #include "ops/indexing/keys.h"
 #include "ops/indexing/rows.h"
@@ -155,6 +156,12 @@ void Inplace(KernelContext& k, Combine how) {
   });
 }
 
+void InplaceGradient(GradientContext& g, Combine how) {
+  const Expr picked = g.Op("GatherV2", {g.grad(), g.Op("FloorMod", {g.input(1), DimOf(g.input(0), 0)}), g.Int(0)});
+  g.set(0, how == Combine::kAssign ? g.Op(g.op(), {g.grad(), g.input(1), g.ZerosLike(picked)}) : g.grad());
+  g.set(2, how == Combine::kSub ? -picked : picked);
+}
+
 template <Combine kHow>
 constexpr OpRecord VariableRows(std::string_view name) {
   return {.name = name, .shape = ScatterShape, .run = With<Scatter, kHow>, .gradient = ZeroGradient};
@@ -202,9 +209,12 @@ constexpr OpRecord kOps[] = {
     VariableNd<kSub>("ResourceScatterNdSub"),
     VariableNd<kMin>("ResourceScatterNdMin"),
     VariableNd<kMax>("ResourceScatterNdMax"),
-    {.name = "InplaceUpdate", .shape = InplaceShape, .run = With<Inplace, kAssign>},
-    {.name = "InplaceAdd", .shape = InplaceShape, .run = With<Inplace, kAdd>},
-    {.name = "InplaceSub", .shape = InplaceShape, .run = With<Inplace, kSub>},
+    {.name = "InplaceUpdate",
+     .shape = InplaceShape,
+     .run = With<Inplace, kAssign>,
+     .gradient = With<InplaceGradient, kAssign>},
+    {.name = "InplaceAdd", .shape = InplaceShape, .run = With<Inplace, kAdd>, .gradient = With<InplaceGradient, kAdd>},
+    {.name = "InplaceSub", .shape = InplaceShape, .run = With<Inplace, kSub>, .gradient = With<InplaceGradient, kSub>},
 };
 const OpFamily kFamily(kOps);
 

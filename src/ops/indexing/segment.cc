@@ -170,6 +170,12 @@ void SparseGradient(GradientContext& g, Reduction reduction) {
   g.set(0, g.Op(op, {g.grad(), g.input(1), g.input(2), DimOf(g.input(0), 0)}));
 }
 
+void SparseGradGradient(GradientContext& g) {
+  const std::string op = Format("{}WithNumSegments", g.op().substr(0, g.op().rfind("Grad")));
+  const Expr rows = g.num_outputs() == 1 ? g.grad() : g.Op("UnsortedSegmentSum", {g.grad(), g.output(1), g.input(3)});
+  g.set(0, g.Op(op, {rows, g.input(1), g.input(2), DimOf(g.input(0), 0)}));
+}
+
 void SparseGradV2Shape(ShapeContext& c) {
   c.input(3, 0);
   SetSparseShape(c, kUnknownDim);
@@ -229,6 +235,7 @@ constexpr OpRecord SparseGradRecord(std::string_view name) {
   return {.name = name,
           .shape = name.ends_with("V2") ? SparseGradV2Shape : SparseShape,
           .run = With<SparseGrad, kHow>,
+          .gradient = SparseGradGradient,
           .flags = kHalfViaFloat};
 }
 

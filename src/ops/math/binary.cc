@@ -141,6 +141,11 @@ void FloorModGradient(GradientContext& g) {
   SetUnbroadcast(g, 1, [&] { return g.grad() * -g.Op("FloorDiv", {g.input(0), g.input(1)}); });
 }
 
+void ModGradient(GradientContext& g) {
+  SetUnbroadcast(g, 0, [&] { return g.grad(); });
+  SetUnbroadcast(g, 1, [&] { return g.grad() * ((g.output(0) - g.input(0)) / g.input(1)); });
+}
+
 void SquaredDifferenceGradient(GradientContext& g) {
   // The result is real, so only the real part of a complex gradient counts.
   const Expr gradient = (g.grad() + g.Conj(g.grad())) * (g.input(0) - g.input(1));
@@ -211,8 +216,8 @@ constexpr OpRecord kOps[] = {
     Binary<kRealTypes, kFloorDiv, 12>("FloorDiv", ZeroGradient),
     Binary<kRealTypes, kTruncateDiv, 8>("TruncateDiv", ZeroGradient),
     Binary<kRealTypes, kFloorMod, 16>("FloorMod", FloorModGradient),
-    Binary<kFloatTypes + kIndexTypes, kMod, 16>("Mod", nullptr),
-    Binary<kFloatTypes + kIndexTypes, kMod, 16>("TruncateMod", nullptr),
+    Binary<kFloatTypes + kIndexTypes, kMod, 16>("Mod", ModGradient),
+    Binary<kFloatTypes + kIndexTypes, kMod, 16>("TruncateMod", ModGradient),
     Binary<kRealTypes, kMaximum>("Maximum", ExtremeGradient),
     Binary<kRealTypes, kMinimum>("Minimum", ExtremeGradient),
     Binary<kFloatAndComplexTypes + kIndexTypes, kSquaredDifference>("SquaredDifference", SquaredDifferenceGradient),

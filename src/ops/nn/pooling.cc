@@ -193,6 +193,13 @@ void MaxPoolWithArgmaxGradient(GradientContext& g) {
                 g.attrs().Only({"ksize", "strides", "padding", "include_batch_in_index"})));
 }
 
+// These two are each other's transposes as well.
+void GradWithArgmaxGradient(GradientContext& g) {
+  const char* op = g.op() == "MaxPoolGradWithArgmax" ? "MaxPoolGradGradWithArgmax" : "MaxPoolGradWithArgmax";
+  g.set(1, g.Op(op, {g.input(0), g.grad(), g.input(2)},
+                g.attrs().Only({"ksize", "strides", "padding", "include_batch_in_index"})));
+}
+
 constexpr OpRecord kOps[] = {
     {"AvgPool", PoolShape, nullptr, PreparePool<Pooling::kAverage>, AvgPoolGradient, kHalfViaFloat},
     {"AvgPool3D", PoolShape, nullptr, PreparePool<Pooling::kAverage>, AvgPoolGradient, kHalfViaFloat},
@@ -205,11 +212,12 @@ constexpr OpRecord kOps[] = {
     {"MaxPoolGrad", MaxPoolGradShape, MaxPoolGrad, nullptr, MaxPoolGradGradient, kHalfViaFloat},
     {"MaxPoolGradV2", MaxPoolGradShape, MaxPoolGrad, nullptr, MaxPoolGradGradient, kHalfViaFloat},
     {"MaxPool3DGrad", MaxPoolGradShape, MaxPool3DGrad, nullptr, MaxPoolGradGradient, kHalfViaFloat},
-    {"MaxPoolGradWithArgmax", MaxPoolGradShape, MaxPoolGradWithArgmax, nullptr, nullptr, kHalfViaFloat},
+    {"MaxPoolGradWithArgmax", MaxPoolGradShape, MaxPoolGradWithArgmax, nullptr, GradWithArgmaxGradient, kHalfViaFloat},
     {"MaxPoolGradGrad", MaxPoolGradGradShape<2>, MaxPoolGradGrad, nullptr, MaxPoolGradGradient, kHalfViaFloat},
     {"MaxPoolGradGradV2", MaxPoolGradGradShape<2>, MaxPoolGradGrad, nullptr, MaxPoolGradGradient, kHalfViaFloat},
     {"MaxPool3DGradGrad", MaxPoolGradGradShape<2>, MaxPoolGradGrad, nullptr, MaxPoolGradGradient, kHalfViaFloat},
-    {"MaxPoolGradGradWithArgmax", MaxPoolGradGradShape<1>, MaxPoolGradGradWithArgmax, nullptr, nullptr, kHalfViaFloat},
+    {"MaxPoolGradGradWithArgmax", MaxPoolGradGradShape<1>, MaxPoolGradGradWithArgmax, nullptr, GradWithArgmaxGradient,
+     kHalfViaFloat},
 };
 const OpFamily kFamily(kOps);
 

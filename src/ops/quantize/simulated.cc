@@ -201,6 +201,11 @@ constexpr OpRecord RoundTripOp(std::string_view name, void (*gradient)(GradientC
   return {.name = name, .shape = RoundTripShape, .run = RoundTrip, .gradient = gradient, .flags = kHalfViaFloat};
 }
 
+// Only the masked gradient of the input varies, and only with the gradient that it is given.
+void RoundTripBackpropGradient(GradientContext& g) {
+  g.set(0, g.Op(g.op(), {g.grad(), g.input(1), g.input(2), g.input(3)}, g.attrs().Only({"axis"})));
+}
+
 constexpr OpRecord kOps[] = {
     FakeOp("FakeQuantWithMinMaxArgs"),
     FakeOp("FakeQuantWithMinMaxVars"),
@@ -215,6 +220,7 @@ constexpr OpRecord kOps[] = {
     {.name = "QuantizeAndDequantizeV4Grad",
      .shape = RoundTripBackpropShape,
      .run = RoundTripBackprop,
+     .gradient = RoundTripBackpropGradient,
      .flags = kHalfViaFloat},
 };
 const OpFamily kFamily(kOps);

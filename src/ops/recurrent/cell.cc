@@ -57,4 +57,17 @@ Shape Expect(ShapeContext& c, int i, const char* name, const Shape& expected) {
   return MergeShapes(c.input(i), expected);
 }
 
+void RequireOnlyGradientsOf(const GradientContext& g, Span<const int> outputs) {
+  for (int i = 0; i < g.num_outputs(); ++i) {
+    if (!g.has_grad(i) || std::ranges::count(outputs, i) > 0) continue;
+    Fail(StatusCode::kUnimplemented, "only the states have a gradient, and not output {}", i);
+  }
+}
+
+void SetLayerGradients(GradientContext& g, int weights, int bias, std::vector<Expr> sources, Expr sums_grad) {
+  g.set(weights,
+        g.Op("MatMul", {g.Op("ConcatV2", {std::move(sources), g.Int(1)}), sums_grad}, {{"transpose_a", true}}));
+  g.set(bias, g.Op("BiasAddGrad", {sums_grad}));
+}
+
 }  // namespace runnel::recurrent

@@ -61,4 +61,9 @@ class Vectors {
 // Input i, which must fit `expected`, with what both say.
 Shape Expect(ShapeContext& c, int i, const char* name, const Shape& expected);
 
+// For gradients. The gates are outputs only so that the gradient ops can take them, and have no gradient themselves.
+void RequireOnlyGradientsOf(const GradientContext& g, Span<const int> outputs);
+// Sets the gradients of the inputs `weights` and `bias`, which turned `sources`, side by side, into sums.
+void SetLayerGradients(GradientContext& g, int weights, int bias, std::vector<Expr> sources, Expr sums_grad);
+
 }  // namespace runnel::recurrent

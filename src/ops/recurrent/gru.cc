@@ -82,8 +82,21 @@ void GruBackprop(KernelContext& k) {
   MultiplyByTranspose(k.pool(), gates_grad, gate_weights.Rows(inputs, cells), true, state_grad);
 }
 
+void GruGradient(GradientContext& g) {
+  RequireOnlyGradientsOf(g, {3});
+  const Expr x = g.input(kX), state = g.input(kState), reset = g.output(0);
+  std::vector<Operand> operands;
+  for (int i = 0; i < g.num_inputs(); ++i) operands.emplace_back(g.input(i));
+  operands.insert(operands.end(), {reset, g.output(1), g.output(2), g.grad(3)});
+  const std::vector<Expr> grads = g.Ops("GRUBlockCellGrad", operands);
+  g.set(kX, grads[0]);
+  g.set(kState, grads[1]);
+  SetLayerGradients(g, kCandidateWeights, kCandidateBias, {x, state * reset}, grads[2]);
+  SetLayerGradients(g, kGateWeights, kGateBias, {x, state}, grads[3]);
+}
+
 const OpRecord kOps[] = {
-    {.name = "GRUBlockCell", .shape = GruShape, .prepare = PrepareGru},
+    {.name = "GRUBlockCell", .shape = GruShape, .prepare = PrepareGru, .gradient = GruGradient},
     {.name = "GRUBlockCellGrad", .shape = GruShape, .run = GruBackprop},
 };
 const OpFamily kFamily(kOps);

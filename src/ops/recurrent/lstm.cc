@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/array/gradient_util.h"
 #include "ops/recurrent/cell.h"
 
 namespace runnel::recurrent {
@@ -197,18 +198,40 @@ void SequenceBackprop(KernelContext& k) {
 }
 
 // As in TensorFlow, gradients flow back from the memory and the hidden state only, and clipping does not stop them.
-void SequenceGradient(GradientContext& g) {
+// Returns the outputs of the op that computes the gradients. Only those for sequences take the hidden state.
+std::vector<Expr> Backprop(GradientContext& g, std::string_view op) {
+  RequireOnlyGradientsOf(g, {kMemory, kHidden});
   std::vector<Operand> operands;
   for (int i = 0; i < g.num_inputs(); ++i) operands.emplace_back(g.input(i));
-  for (int i = 0; i < kResults; ++i) operands.emplace_back(g.output(i));
+  for (int i = 0; i < kHidden + FirstInput(g); ++i) operands.emplace_back(g.output(i));
   for (const int i : {kMemory, kHidden}) operands.emplace_back(g.grad(i));
-  const std::vector<Expr> grads =
-      g.Ops(g.op() == "BlockLSTM" ? "BlockLSTMGrad" : "BlockLSTMGradV2", operands, g.attrs().Only({"use_peephole"}));
+  return g.Ops(op, operands, g.attrs().Only({"use_peephole"}));
+}
+
+void CellGradient(GradientContext& g) {
+  const std::vector<Expr> grads = Backprop(g, "LSTMBlockCellGrad");
+  const Expr x = g.input(kX), hidden = g.input(kFirstHidden), gates = grads[1];
+  const Expr joined = g.Op("MatMul", {gates, g.input(kWeights)}, {{"transpose_b", true}});
+  const std::vector<Expr> parts =
+      g.Ops("SplitV", {joined, PackScalars({DimOf(x, 1), DimOf(hidden, 1)}), g.Int(1)}, {{"num_split", 2}});
+  g.set(kX, parts[0]);
+  g.set(kFirstMemory, grads[0]);
+  g.set(kFirstHidden, parts[1]);
+  for (int i = 0; i < 3; ++i) g.set(kInputPeep + i, grads[2 + i]);
+  SetLayerGradients(g, kWeights, kBias, {x, hidden}, gates);
+}
+
+void SequenceGradient(GradientContext& g) {
+  const std::vector<Expr> grads = Backprop(g, g.op() == "BlockLSTM" ? "BlockLSTMGrad" : "BlockLSTMGradV2");
   for (int i = 0; i < kInputs; ++i) g.set(1 + i, grads[i]);
 }
 
 const OpRecord kOps[] = {
-    {.name = "LSTMBlockCell", .shape = LstmShape, .prepare = PrepareLstm, .flags = kHalfViaFloat},
+    {.name = "LSTMBlockCell",
+     .shape = LstmShape,
+     .prepare = PrepareLstm,
+     .gradient = CellGradient,
+     .flags = kHalfViaFloat},
     {.name = "BlockLSTM",
      .shape = LstmShape,
      .prepare = PrepareLstm,
