@@ -5,6 +5,9 @@ target_link_libraries(kernels_bench PRIVATE runnel_base runnel_simd)
 add_executable(eager_bench EXCLUDE_FROM_ALL eager_bench.c)
 target_link_libraries(eager_bench PRIVATE runnel)
 
+add_executable(graph_bench EXCLUDE_FROM_ALL graph_bench.c)
+target_link_libraries(graph_bench PRIVATE runnel)
+
 add_executable(timer EXCLUDE_FROM_ALL race/timer.c)
 target_include_directories(timer PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(timer PRIVATE ${CMAKE_DL_LIBS})

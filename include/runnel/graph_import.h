@@ -2,7 +2,7 @@
 #define RUNNEL_GRAPH_IMPORT_H_
 
 // From a GraphDef to a Graph. A failure leaves the graph as it was. The forms that take an rvalue move the nodes and
-// functions instead of copying them. Afterwards every node is joined to the source and the sink, as by
+// functions instead of copying them. Afterwards each new node is joined to the source and the sink, as by
 // FixupSourceAndSinkEdges. Shapes are not inferred here, but when they are asked for.
 
 #include <map>

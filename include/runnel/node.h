@@ -121,6 +121,14 @@ class RUNNEL_API Node {
   bool IsWhileNode() const { return kind_ == Kind::kWhile; }
   bool IsCaseNode() const { return kind_ == Kind::kCase; }
   bool IsPartitionedCall() const { return kind_ == Kind::kPartitionedCall; }
+  bool IsGetSessionHandle() const {
+    return type_string() == "GetSessionHandle" || type_string() == "GetSessionHandleV2";
+  }
+  bool IsGetSessionTensor() const { return type_string() == "GetSessionTensor"; }
+  bool IsDeleteSessionTensor() const { return type_string() == "DeleteSessionTensor"; }
+  bool IsScopedAllocator() const { return type_string() == "_ScopedAllocator"; }
+  bool IsCollective() const { return type_string().rfind("Collective", 0) == 0 && IsDistributedCommunication(); }
+  bool IsDistributedCommunication() const { return op_def_->is_distributed_communication(); }
   // Whether the op is itself a function of the graph's library.
   bool IsFunctionOp() const { return kind_ == Kind::kFunctionOp; }
   bool IsFunctionCall() const { return IsPartitionedCall() || IsFunctionOp() || kind_ == Kind::kSymbolicGradient; }
@@ -186,6 +194,11 @@ inline bool IsExit(const Node* node) { return node->IsExit(); }
 inline bool IsNextIteration(const Node* node) { return node->IsNextIteration(); }
 inline bool IsLoopCond(const Node* node) { return node->IsLoopCond(); }
 inline bool IsControlFlow(const Node* node) { return node->IsControlFlow(); }
+inline bool IsControlTrigger(const Node* node) { return node->IsControlTrigger(); }
+inline bool IsSend(const Node* node) { return node->IsSend(); }
+inline bool IsRecv(const Node* node) { return node->IsRecv(); }
+inline bool IsTransferNode(const Node* node) { return node->IsSend() || node->IsRecv(); }
+inline bool IsMetadata(const Node* node) { return node->IsMetadata(); }
 inline bool IsConstant(const Node* node) { return node->IsConstant(); }
 inline bool IsVariable(const Node* node) { return node->IsVariable(); }
 inline bool IsIdentity(const Node* node) { return node->IsIdentity(); }

@@ -10,6 +10,11 @@
 
 namespace runnel {
 
+struct OpRegistrationData {
+  const OpDef& op_def;
+  bool is_function_op;
+};
+
 // Finds the signatures of ops. Safe from many threads.
 class RUNNEL_API OpRegistryInterface {
  public:
@@ -18,6 +23,9 @@ class RUNNEL_API OpRegistryInterface {
   virtual const OpDef* FindOpDef(std::string_view name) const = 0;
   // NOT_FOUND if there is none.
   virtual Status LookUpOpDef(std::string_view name, const OpDef** op_def) const;
+  // The same two, as TensorFlow has them.
+  const OpRegistrationData* LookUp(std::string_view name) const;
+  Status LookUp(std::string_view name, const OpRegistrationData** data) const;
 };
 
 // Every op of TensorFlow 2.19, whether or not Runnel can run it, and those that the program adds.

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <optional>
-#include <queue>
 
 #include "base/error.h"
 #include "graph/import_names.h"
 #include "graph/name_table.h"
+#include "graph/stable_order.h"
+#include "graph/versions.h"
 
 namespace runnel {
 
@@ -45,7 +46,7 @@ class GraphImporter {
     for (const std::string& name : options.control_dependencies)
       gates_.push_back(names_->Existing(name, "control_dependencies"));
     Run();
-    MergeVersions();
+    if (def_.has_versions()) MergeVersions(def_.versions(), graph_.versions_);
     if (results != nullptr) *results = std::move(results_);
   }
 
@@ -73,7 +74,7 @@ class GraphImporter {
   };
 
   void Run() {
-    CheckVersions();
+    CheckReadable(def_.versions());
     IndexNames();
     ResolveInputs();
     const std::vector<int> order = Order();
@@ -91,31 +92,11 @@ class GraphImporter {
       graph_.library_.AddLibrary(functions_before).IgnoreError();
       throw;
     }
-    for (int id = import_ != nullptr ? Graph::kSinkId + 1 : first_id; id < graph_.num_node_ids(); ++id) {
+    for (int id = first_id; id < graph_.num_node_ids(); ++id) {
       Node* node = graph_.FindNodeId(id);
-      if (node == nullptr) continue;
       if (node->in_edges().empty()) graph_.Connect(graph_.source_node(), kControlSlot, node, kControlSlot);
       if (node->out_edges().empty()) graph_.Connect(node, kControlSlot, graph_.sink_node(), kControlSlot);
     }
-  }
-
-  void CheckVersions() const {
-    const VersionDef& versions = def_.versions();
-    const auto& refused = versions.bad_consumers();
-    Require(versions.min_consumer() <= kGraphDefVersion &&
-                std::count(refused.begin(), refused.end(), kGraphDefVersion) == 0,
-            "the GraphDef (of version {}) says that a reader of version {} cannot use it", versions.producer(),
-            kGraphDefVersion);
-  }
-
-  void MergeVersions() {
-    if (!def_.has_versions()) return;
-    VersionDef& versions = graph_.versions_;
-    versions.set_producer(std::min(versions.producer(), def_.versions().producer()));
-    versions.set_min_consumer(std::max(versions.min_consumer(), def_.versions().min_consumer()));
-    std::set<int> refused(versions.bad_consumers().begin(), versions.bad_consumers().end());
-    refused.insert(def_.versions().bad_consumers().begin(), def_.versions().bad_consumers().end());
-    versions.mutable_bad_consumers()->Assign(refused.begin(), refused.end());
   }
 
   // Negative if there is none.
@@ -174,37 +155,18 @@ class GraphImporter {
 
   // Each node after its inputs, and otherwise as the GraphDef has them.
   std::vector<int> Order() const {
-    const int count = def_.node_size();
-    std::vector<int> waiting(count);
-    // The consumers of each node, as lists linked through the places of their sources.
-    struct Use {
-      int consumer;
-      int next;
-    };
-    std::vector<Use> uses;
-    std::vector<int> first_use(count, -1);
-    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-    for (int i = 0; i < count; ++i) {
+    StableOrder order(def_.node_size());
+    for (int i = 0; i < def_.node_size(); ++i) {
       for (const Source& source : SourcesOf(i)) {
-        if (!WaitsFor(i, source)) continue;
-        ++waiting[i];
-        uses.push_back({i, std::exchange(first_use[source.entry], uses.size())});
-      }
-      if (waiting[i] == 0) ready.push(i);
-    }
-    std::vector<int> order;
-    while (!ready.empty()) {
-      order.push_back(ready.top());
-      ready.pop();
-      for (int use = first_use[order.back()]; use >= 0; use = uses[use].next) {
-        if (--waiting[uses[use].consumer] == 0) ready.push(uses[use].consumer);
+        if (WaitsFor(i, source)) order.Add(source.entry, i);
       }
     }
-    for (int i = 0; i < count; ++i) {
-      Require(waiting[i] == 0, "{} nodes are in a cycle or depend on one, among them '{}'", count - order.size(),
-              def_.node(i).name());
+    std::vector<int> sorted = order.Sort();
+    for (int i = 0; i < def_.node_size(); ++i) {
+      Require(!order.IsWaiting(i), "{} nodes are in a cycle or depend on one, among them '{}'",
+              entries_.size() - sorted.size(), entries_[i].name);
     }
-    return order;
+    return sorted;
   }
 
   // The names of the GraphDef stay alive for the entries.

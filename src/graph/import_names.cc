@@ -15,25 +15,30 @@ void AddWithScopes(std::string_view name, std::unordered_set<std::string_view>& 
 
 ImportNames::ImportNames(const ImportGraphDefOptions& options, const Graph& graph, const GraphDef& def)
     : prefix_(options.prefix), uniquify_(options.uniquify_names && graph.num_op_nodes() > 0) {
-  for (Node* node : graph.op_nodes()) {
-    if (!existing_.emplace(node->name(), node).second) existing_[node->name()] = nullptr;
-    AddWithScopes(node->name(), taken_in_graph_);
+  if (prefix_.ends_with('/')) prefix_.pop_back();
+  for (const auto& [from, to] : options.input_map) existing_[to.node()];
+  for (const std::string& name : options.control_dependencies) existing_[name];
+  // A program may import many small graphs, each under a prefix, so the graph is searched only where it must be.
+  const bool may_clash = prefix_.empty() || uniquify_ || options.uniquify_prefix;
+  if (may_clash || !existing_.empty()) {
+    for (Node* node : graph.op_nodes()) {
+      if (const auto wanted = existing_.find(node->name()); wanted != existing_.end()) wanted->second.push_back(node);
+      if (may_clash && node->name().starts_with(prefix_)) AddWithScopes(node->name(), taken_in_graph_);
+    }
   }
   if (uniquify_) {
     for (const NodeDef& node : def.node()) AddWithScopes(node.name(), taken_in_def_);
   }
-  if (prefix_.empty()) return;
-  if (prefix_.ends_with('/')) prefix_.pop_back();
+  if (options.prefix.empty()) return;
   Require(IsValidNodeName(prefix_), "the prefix '{}' would make invalid node names", options.prefix);
   if (options.uniquify_prefix && taken_in_graph_.contains(prefix_)) prefix_ = Numbered(prefix_);
   prefix_ += '/';
 }
 
 Node* ImportNames::Existing(std::string_view name, std::string_view role) const {
-  const auto found = existing_.find(name);
-  Require(found != existing_.end(), "node '{}' in {} is not in the graph", name, role);
-  Require(found->second != nullptr, "node '{}' in {} is ambiguous: several have that name", name, role);
-  return found->second;
+  const std::vector<Node*>& nodes = existing_.at(name);
+  Require(nodes.size() == 1, "'{}' in {} must name one node of the graph, but names {}", name, role, nodes.size());
+  return nodes[0];
 }
 
 std::string ImportNames::Numbered(std::string_view name) {

@@ -43,6 +43,7 @@ const OpDef* FindInTable(std::string_view name) {
 struct AddedOps {
   std::mutex mutex;
   std::map<std::string, OpDef, std::less<>> by_name;
+  std::map<const OpDef*, OpRegistrationData> looked_up;
 };
 
 // Never destroyed, since graphs may outlive other statics.
@@ -61,6 +62,20 @@ Status OpRegistryInterface::LookUpOpDef(std::string_view name, const OpDef** op_
   return {
       StatusCode::kNotFound,
       Format("Op type not registered '{}': it is neither an op of TensorFlow 2.19 nor a function of the graph", name)};
+}
+
+const OpRegistrationData* OpRegistryInterface::LookUp(std::string_view name) const {
+  const OpDef* op_def = FindOpDef(name);
+  if (op_def == nullptr) return nullptr;
+  const OpRegistrationData data = {*op_def, op_def != OpRegistry::Global()->FindOpDef(name)};
+  const std::lock_guard lock(Added().mutex);
+  return &Added().looked_up.emplace(op_def, data).first->second;
+}
+
+Status OpRegistryInterface::LookUp(std::string_view name, const OpRegistrationData** data) const {
+  *data = LookUp(name);
+  const OpDef* op_def = nullptr;
+  return LookUpOpDef(name, &op_def);
 }
 
 OpRegistry* OpRegistry::Global() {

@@ -89,6 +89,21 @@ TEST_F(Difference, OptionsNameAndPlaceNodes) {
   EXPECT_EQ(opts.StatusToString(), "OK");
 }
 
+TEST_F(Difference, TheRegistryHasOpsAndFunctions) {
+  FunctionDef function;
+  function.mutable_signature()->set_name("Callee");
+  function.add_node_def()->set_op("Abs");
+  ASSERT_OK(graph.AddFunctionDef(function));
+  const OpRegistrationData* data = nullptr;
+  EXPECT_CODE(NOT_FOUND, OpRegistry::Global()->LookUp("Callee", &data));
+  ASSERT_OK(opts.op_registry()->LookUp("Callee", &data));
+  EXPECT_TRUE(data->is_function_op && ops::SourceOp("Callee", opts)->IsFunctionCall());
+  EXPECT_EQ(&OpRegistry::Global()->LookUp("Sub")->op_def, &difference->op_def());
+  std::set<string> used;
+  OpsUsedByGraph(graph.ToGraphDefDebug(), &used);
+  EXPECT_EQ(str_util::Join(used, " "), "Abs Const NoOp Placeholder Sub");
+}
+
 TEST_F(Difference, OptionsKeepTheFirstError) {
   EXPECT_EQ(ops::UnaryOp("LogicalNot", x, opts.WithName("wrong")), nullptr);
   EXPECT_EQ(ops::SourceOp("NoOp", opts), nullptr);

@@ -2,6 +2,7 @@
 
 #include "cc_api/expect.h"
 #include "tensorflow/cc/client/client_session.h"
+#include "tensorflow/cc/ops/extra_ops.h"
 #include "tensorflow/cc/ops/resource_variable_ops.h"
 #include "tensorflow/cc/ops/standard_ops.h"
 #include "tensorflow/cc/ops/while_loop.h"
@@ -123,6 +124,7 @@ TEST(Ops, HaveAttributesAndNamedOutputs) {
   const Squeeze::Attrs kept = Squeeze::Axis({1});
   EXPECT_EQ(Fetch(root, {Squeeze(root, top.indices, kept), Const<double>(root, {1, 2})}),
             "int32[2] 2 2; double[2] 1 2");
+  EXPECT_EQ(root.ShapeOf(StatelessRandomUniform(root, {2, 5}, {0, 1})), PartialTensorShape({2, 5}));
   const ParseSingleExample parsed(root, "", {Input(3.f)}, 0, {}, {"k"}, {}, {TensorShape()});
   EXPECT_EQ(Fetch(root, parsed.dense_values), "float[] 3");
 }

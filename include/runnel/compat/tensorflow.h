@@ -23,6 +23,11 @@
 #include "runnel/graph_def_builder.h"
 #include "runnel/while_loop.h"
 
+// Where TensorFlow itself keeps Status, Env and the like.
+namespace tsl {
+using namespace ::tensorflow;
+}  // namespace tsl
+
 #define TF_MAJOR_VERSION 2
 #define TF_MINOR_VERSION 19
 #define TF_PATCH_VERSION 1

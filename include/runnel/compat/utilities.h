@@ -3,6 +3,7 @@
 
 // Small helpers for tensors, shapes and GraphDefs.
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,13 @@ class TensorShapeUtils {
 // "float, int32".
 RUNNEL_API std::string DataTypeSliceString(DataTypeSlice types);
 inline std::string DataTypeVectorString(const DataTypeVector& types) { return DataTypeSliceString(types); }
+inline std::string SummarizeAttrs(const NodeDef& node) { return AttrSlice(node).DebugString(); }
+// Adds the node's name to the message.
+inline Status AttachDef(const Status& status, const NodeDef& node) {
+  return {status.code(), status.error_message() + "\n\t [[" + FormatNodeDefForError(node) + "]]"};
+}
+// Also those in the functions that it calls, but not the functions themselves.
+RUNNEL_API void OpsUsedByGraph(const GraphDef& def, std::set<std::string>* ops);
 // For the nodes from `first_node` on.
 RUNNEL_API Status AddDefaultAttrsToGraphDef(GraphDef* def, const OpRegistryInterface& ops, int first_node);
 

@@ -10,6 +10,23 @@ std::string DataTypeSliceString(DataTypeSlice types) {
   return text;
 }
 
+void OpsUsedByGraph(const GraphDef& def, std::set<std::string>* ops) {
+  std::map<std::string_view, const FunctionDef*> functions;  // Null once pending.
+  for (const FunctionDef& function : def.library().function()) functions[function.signature().name()] = &function;
+  ops->clear();
+  for (std::vector pending = {&def.node()}; !pending.empty();) {
+    const auto& nodes = *pending.back();
+    pending.pop_back();
+    for (const NodeDef& node : nodes) {
+      if (const auto found = functions.find(node.op()); found == functions.end()) {
+        ops->insert(node.op());
+      } else if (const FunctionDef* function = std::exchange(found->second, nullptr)) {
+        pending.push_back(&function->node_def());
+      }
+    }
+  }
+}
+
 Status AddDefaultAttrsToGraphDef(GraphDef* def, const OpRegistryInterface& ops, int first_node) {
   return Catch([&] {
     Require(first_node >= 0 && first_node <= def->node_size(), "the GraphDef has no node {}", first_node);

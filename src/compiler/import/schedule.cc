@@ -4,6 +4,7 @@
 #include <map>
 #include <queue>
 #include <tuple>
+#include <utility>
 
 #include "ops/op.h"
 
@@ -107,12 +108,18 @@ class Scheduler {
   void Order() {
     const int node_count = static_cast<int>(nodes_.size());
     const int count = node_count + static_cast<int>(frames_.size());
-    std::vector<std::vector<int>> followers(count);
+    // Lists linked through one array, since a vector for each node would cost more than the rest of this.
+    struct Follower {
+      int item;
+      int next;
+    };
+    std::vector<Follower> followers;
+    std::vector<int> first_follower(count, -1);
     std::vector<int> waits(count);
     std::vector<int> rank(count);
     std::vector<Urgency> urgency(count, kAfterReads);
     const auto link = [&](int from, int to) {
-      followers[from].push_back(to);
+      followers.push_back({to, std::exchange(first_follower[from], followers.size())});
       ++waits[to];
     };
     for (int position = 0; position < node_count; ++position) {
@@ -143,7 +150,8 @@ class Scheduler {
       const bool is_frame = item >= node_count;
       const int index = is_frame ? item - node_count : item;
       frames_[is_frame ? frames_[index].parent : home_[index]].order.push_back({is_frame, index});
-      for (const int follower : followers[item]) {
+      for (int at = first_follower[item]; at >= 0; at = followers[at].next) {
+        const int follower = followers[at].item;
         if (--waits[follower] == 0) ready.emplace(urgency[follower], rank[follower], follower);
       }
     }

@@ -25,7 +25,8 @@ bool IsRepeated(const TensorProto& proto) {
 
 SourceNode DecodeNode(const Graph& graph, const NodeDef& def, const OpDef& op_def, const Attrs* bindings,
                       DerivedCache& constants) {
-  SourceNode node{.name = def.name(), .op = def.op(), .stateful = op_def.is_stateful()};
+  // The op is compared often, and the signature's copy of its name is the one that stays in the cache.
+  SourceNode node{.name = def.name(), .op = op_def.name(), .stateful = op_def.is_stateful()};
   const AttrValue* value = node.is("Const") ? AttrSlice(def).Find("value") : nullptr;
   const AttrValue* dtype = value != nullptr ? AttrSlice(def).Find("dtype") : nullptr;
   if (dtype != nullptr && IsRepeated(value->tensor())) {
