@@ -14,7 +14,7 @@ std::string_view PlainName(const NodeContext& node) { return node.op().substr(st
 // A node as its plain namesake's shape rule sees it: the same attributes, one output and only some of the inputs.
 class PlainNode final : public ShapeContext {
  public:
-  PlainNode(ShapeContext& node, Dims inputs) : node_(node), inputs_(std::move(inputs)) {}
+  PlainNode(ShapeContext& node, const Dims& inputs) : node_(node), inputs_(inputs) {}
   void ApplyRule(std::string_view op) {
     op_ = op;
     FindOpRecord(op)->shape(*this);
