@@ -137,8 +137,10 @@ T Conjugate(T x) {
 }
 
 // These give NaN if either operand is.
+// NOLINTBEGIN(misc-redundant-expression): only NaN differs from itself.
 inline constexpr auto kMaximum = [](auto x, auto y) { return x < y || y != y ? y : x; };
 inline constexpr auto kMinimum = [](auto x, auto y) { return y < x || y != y ? y : x; };
+// NOLINTEND(misc-redundant-expression)
 
 // Sets the gradient of a broadcast input, if it is wanted, from what `gradient` gives in the output's shape.
 void SetUnbroadcast(GradientContext& g, int input, FunctionRef<Expr()> gradient);
