@@ -70,7 +70,8 @@ def attrs_lines(wrapper: Wrapper, op: Op) -> list[str]:
         assign = ".assign(x.begin(), x.end())" if attr.is_list else " = x"
         values = attr.default if attr.is_list else [attr.default]
         texts = [literal(attr.kind, value) for value in values]
-        inside.append(f"    [[nodiscard]] {head} const {{ Attrs a = *this; a.{name}_{assign}; return a; }}")
+        body = f"Attrs a = *this; a.{name}_{assign}; return a;"
+        inside.append(f"    [[nodiscard]] {head} const {{ {body} }}")
         inside.append(f"    {member_type(attr)} {name}_ = {braces(texts) if attr.is_list else texts[0]};")
         outside.append(f"  static {head} {{ return Attrs().{setter}(x); }}")
     return ["  struct Attrs {", *inside, "  };", *outside] if inside else []
@@ -78,14 +79,15 @@ def attrs_lines(wrapper: Wrapper, op: Op) -> list[str]:
 
 def constructor_lines(wrapper: Wrapper, op: Op, outputs: list[str]) -> list[str]:
     inputs = [identifier(arg.name) for arg in op.inputs]
-    parameters = [f"const {R}Scope& scope"]
+    parameters = [f"const {R}internal::ScopeIf<kLater>& scope"]
     parameters += [f"const {R}Input{'List' * op.is_list(arg)}& {identifier(arg.name)}" for arg in op.inputs]
     parameters += [f"{parameter_type(attr)} {identifier(attr.name)}" for attr in required_attrs(op)]
     values = {attr.name: identifier(attr.name) for attr in required_attrs(op)}
+    start = f"  template <int kLater = 0>\n  {wrapper.name}"
     lines = []
     if optional_attrs(op):
         forwarded = ", ".join(["scope", *inputs, *values.values(), "Attrs()"])
-        lines.append(f"  {wrapper.name}({', '.join(parameters)})\n      : {wrapper.name}({forwarded}) {{}}")
+        lines.append(f"{start}({', '.join(parameters)})\n      : {wrapper.name}({forwarded}) {{}}")
         parameters.append("const Attrs& attrs")
     values |= {attr.name: f"attrs.{wrapper.renames.get(attr.name, attr.name)}_" for attr in optional_attrs(op)}
     attrs = braces([f'{{"{name}", {value}}}' for name, value in values.items()])
@@ -95,7 +97,7 @@ def constructor_lines(wrapper: Wrapper, op: Op, outputs: list[str]) -> list[str]
             members.append(f"{name}({R}internal::Output{'s' * op.is_list(arg)}Of(operation, {i}))")
         else:
             members.append(f"{name}(operation, {i})")
-    return [*lines, f"  {wrapper.name}({', '.join(parameters)})\n      : {', '.join(members)} {{}}"]
+    return [*lines, f"{start}({', '.join(parameters)})\n      : {', '.join(members)} {{}}"]
 
 
 def conversion_lines(op: Op, outputs: list[str]) -> list[str]:

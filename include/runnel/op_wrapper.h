@@ -8,11 +8,17 @@
 #include <limits>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "runnel/const_op.h"
 
 namespace runnel::internal {
+
+// Scope, but only once kLater is known. A constructor that takes this is a template, which the compiler checks only
+// if the program calls it.
+template <int kLater>
+using ScopeIf = std::enable_if_t<kLater == 0, Scope>;
 
 // Both borrow their value.
 struct OpInput {
