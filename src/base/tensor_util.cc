@@ -22,6 +22,15 @@ void FillBytes(char* to, const void* element, int64_t count) {
   if (count > 0) std::memcpy(to, block, count * kSize);
 }
 
+// A short string lies wholly within its element, so its bytes can be copied as they are.
+void CopyString(tstring& to, const tstring& from) {
+  if (to.type() == tstring::SMALL && from.type() == tstring::SMALL) {
+    std::memmove(static_cast<void*>(&to), &from, sizeof to);
+  } else {
+    to = from;
+  }
+}
+
 }  // namespace
 
 size_t ElementSize(DataType type) {
@@ -42,15 +51,7 @@ void CopyElements(DataType type, void* to, const void* from, int64_t count) {
   if (DataTypeCanUseMemcpy(type)) {
     std::memcpy(to, from, count * DataTypeSize(type));
   } else if (type == DT_STRING) {
-    auto* target = static_cast<tstring*>(to);
-    for (const tstring& text : Span<const tstring>(static_cast<const tstring*>(from), count)) {
-      // A small string is nothing but its own bytes.
-      if (text.type() == tstring::SMALL && target->type() == tstring::SMALL) {
-        std::memcpy(static_cast<void*>(target++), &text, sizeof(tstring));
-      } else {
-        *target++ = text;
-      }
-    }
+    for (int64_t i = 0; i < count; ++i) CopyString(static_cast<tstring*>(to)[i], static_cast<const tstring*>(from)[i]);
   } else {
     Dispatch(kObjectTypes, type,
              [&]<class T>() { std::copy_n(static_cast<const T*>(from), count, static_cast<T*>(to)); });
@@ -66,6 +67,11 @@ void CopyElements(Tensor& to, int64_t to_offset, const Tensor& from, int64_t fro
 
 void FillElements(DataType type, void* to, const void* element, int64_t count) {
   if (count <= 0) return;
+  if (type == DT_STRING) {
+    for (tstring& text : Span<tstring>(static_cast<tstring*>(to), count))
+      CopyString(text, *static_cast<const tstring*>(element));
+    return;
+  }
   char* bytes = static_cast<char*>(to);
   switch (DataTypeSize(type)) {
     case 1:

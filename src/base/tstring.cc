@@ -30,6 +30,12 @@ char* tstring::mdata() {
 }
 
 void tstring::resize_uninitialized(size_t size) {
+  if (size <= kSmallCapacity && type() == SMALL) {
+    char* bytes = reinterpret_cast<char*>(words_);
+    bytes[0] = static_cast<char>(size << 2);
+    bytes[size + 1] = '\0';
+    return;
+  }
   const bool fits = (type() == SMALL || type() == LARGE) && size <= capacity();
   if (!fits) {
     tstring grown;
@@ -57,6 +63,11 @@ void tstring::resize(size_t size, char fill) {
 }
 
 tstring& tstring::assign(const char* text, size_t size) {
+  if (size <= kSmallCapacity && type() == SMALL) {
+    if (size > 0) std::memmove(mdata(), text, size);
+    resize_uninitialized(size);
+    return *this;
+  }
   // Built aside, since `text` may be part of this string.
   tstring copy;
   copy.resize_uninitialized(size);

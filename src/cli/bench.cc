@@ -76,7 +76,7 @@ std::string WorkerPath() {
   return program.substr(0, program.rfind('/')) + "/../libexec/runnel-bench-worker";
 }
 
-BenchResult Measure(BenchJob& job, const std::string& library, const std::string& name) {
+BenchResult Measure(BenchJob& job, const std::string& library, const std::string& name, const std::string& advice) {
   job.library = library;
   std::string bytes;
   Put(job, bytes);
@@ -88,7 +88,7 @@ BenchResult Measure(BenchJob& job, const std::string& library, const std::string
   } catch (const std::exception&) {
     result.error = CurrentMessage();
   }
-  if (!result.error.empty()) Fail("{} cannot run the model: {}", name, result.error);
+  if (!result.error.empty()) Fail("{} cannot run the model: {}{}", name, result.error, advice);
   std::sort(result.latencies.begin(), result.latencies.end());
   return result;
 }
@@ -190,10 +190,10 @@ void Bench(const Options& options) {
   Call call(options);
   call.MakeUpInputs();
   BenchJob job = JobOf(call, options);
-  std::vector<BenchResult> results = {Measure(job, OwnLibrary(), "Runnel")};
+  std::vector<BenchResult> results = {Measure(job, OwnLibrary(), "Runnel", call.Advice())};
   // A bare file name would be looked for among the system's libraries.
   const std::string other = (options.against.find('/') == std::string::npos ? "./" : "") + options.against;
-  if (!options.against.empty()) results.push_back(Measure(job, other, "'" + options.against + "'"));
+  if (!options.against.empty()) results.push_back(Measure(job, other, "'" + options.against + "'", ""));
   (options.json ? PrintAsJson : PrintAsText)(results, call.signature().outputs);
 }
 

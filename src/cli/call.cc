@@ -65,6 +65,10 @@ Call::Call(const Options& options)
   const ModelSummary& summary = model_->summary();
   if (summary.tag_sets.size() > 1 && options.model.tags.empty())
     Note(fmt::format("Using the graph tagged {}; --tags chooses another.", Join(summary.tags, ",")));
+  std::vector<TensorSpec> inputs;
+  for (const std::string& name : options.feeds)
+    inputs.emplace_back(Resolve(name, signature_.inputs, "input")).optional = false;
+  if (!inputs.empty()) signature_.inputs = inputs;
   for (const std::string& argument : options.inputs) {
     const auto [input, value] = Addressed(argument);
     if (IsFed(input)) Misuse("the input '{}' is given twice", input.name);
@@ -129,6 +133,7 @@ std::vector<TensorSpec> Call::MissingInputs() const {
 void Call::MakeUpInputs() {
   const auto make_up = [&](const TensorSpec& input, const TensorShape& shape) {
     feeds_.emplace_back(input.tensor, FitShape(MakeUpInput(input.dtype, shape, signature_.features), input));
+    made_up_ = true;
     Note(fmt::format("Made up the input '{}' as {}.", input.name,
                      TypeAndShape(input.dtype, feeds_.back().second.shape())));
   };
@@ -138,6 +143,8 @@ void Call::MakeUpInputs() {
     make_up(input, ParseShape(shape));
   }
   for (const TensorSpec& input : MissingInputs()) {
+    // Two inputs may name one tensor.
+    if (IsFed(input)) continue;
     Dims sizes = input.shape.dim_sizes();
     if (!sizes.empty() && sizes[0] < 0) sizes[0] = std::max<int64_t>(options_.batch, 1);
     std::replace(sizes.begin(), sizes.end(), int64_t{-1}, kMadeUpSize);
@@ -165,13 +172,18 @@ std::vector<Tensor> Call::Run(const Model::Feeds& more, std::vector<ModelStep>* 
   Model::Feeds feeds = feeds_;
   feeds.insert(feeds.end(), more.begin(), more.end());
   StatusOr<std::vector<Tensor>> results = model_->Run(feeds, fetches(), options_.targets, steps);
-  const ModelSummary& summary = model_->summary();
-  if (results.status().code() == StatusCode::kFailedPrecondition && summary.setup.empty() &&
-      summary.format != ModelFormat::kSavedModel) {
-    Fail("{}; restore the variables with --checkpoint, or run their initialiser with --init",
-         results.status().message());
-  }
+  if (!results.ok()) Check({results.status().code(), results.status().error_message() + Advice()});
   return *std::move(results);
+}
+
+std::string Call::Advice() const {
+  const ModelSummary& summary = model_->summary();
+  if (summary.checkpoint.empty() && summary.setup.empty() && !summary.variables.empty()) {
+    return "; the graph's variables get their values from --checkpoint PATH or --init NODE";
+  }
+  if (!signature_.unsupported_ops.empty())
+    return "; --feed and --fetch can choose a part of the graph that does without them";
+  return made_up_ ? "; if the made-up inputs are at fault, give others with --input or --shape" : "";
 }
 
 }  // namespace runnel::cli

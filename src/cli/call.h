@@ -16,7 +16,7 @@ class Call {
   explicit Call(const Options& options);
 
   Model& model() const { return *model_; }
-  // With the outputs that --fetch chose, and any other tensor that --input named.
+  // With what --feed and --fetch chose, and any other tensor that --input named.
   const ModelSignature& signature() const { return signature_; }
   const Model::Feeds& feeds() const { return feeds_; }
   std::vector<std::string> fetches() const;
@@ -31,6 +31,8 @@ class Call {
   size_t Fetch(const std::string& name);
 
   std::vector<Tensor> Run(const Model::Feeds& more = {}, std::vector<ModelStep>* steps = nullptr) const;
+  // What to try after a run has failed, starting with "; ". Empty if there is nothing to say.
+  std::string Advice() const;
 
  private:
   // The input that "NAME=REST" or "REST" is for, and the rest.
@@ -45,6 +47,7 @@ class Call {
   std::vector<TensorSpec> declared_outputs_;
   Model::Feeds feeds_;
   std::vector<std::string> files_;
+  bool made_up_ = false;
 };
 
 // A misuse, with a suggestion, if there is none of that name.

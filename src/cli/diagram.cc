@@ -9,8 +9,9 @@
 namespace runnel::cli {
 namespace {
 
-// Scopes are collapsed until no more boxes than this remain.
+// Scopes are collapsed until no more than these remain.
 constexpr size_t kReadableBoxes = 100;
+constexpr size_t kReadableParts = 200;
 // Above this many, a run of boxes that keeps its shape shares one frame.
 constexpr size_t kRoomyBoxes = 12;
 constexpr size_t kMostPartsInBox = 6;
@@ -101,6 +102,7 @@ Diagram Group(const Steps& steps, const std::vector<bool>& shown, int depth, con
     if (is_new) diagram.boxes.push_back({kind, {{name}}});
     box_of[step.index] = box->second;
     if (kind == Diagram::Box::kWork) diagram.boxes[box->second].parts[0].ops.push_back(step.op);
+    diagram.boxes[box->second].parts[0].fused_nodes += std::ssize(step.fused_nodes);
   }
   std::set<std::pair<int, int>> joined;
   for (const ModelStep& step : steps) {
@@ -148,6 +150,12 @@ Diagram JoinChains(Diagram diagram) {
   return joined;
 }
 
+bool IsReadable(const Diagram& diagram) {
+  size_t parts = 0;
+  for (const Diagram::Box& box : diagram.boxes) parts += box.parts.size();
+  return diagram.boxes.size() <= kReadableBoxes && parts <= kReadableParts;
+}
+
 void CheckScopes(const Steps& steps, const std::vector<std::string>& wanted) {
   for (const std::string& scope : wanted) {
     if (std::any_of(steps.begin(), steps.end(), [&](const ModelStep& step) { return IsWithin(step.name, scope); }))
@@ -173,7 +181,7 @@ Diagram MakeDiagram(const Steps& steps, const Options& options) {
   };
   int depth = options.depth > 0 ? options.depth : kDeepestScope;
   // A picture with only a box or two says less than a large one.
-  while (options.depth == 0 && !options.plan && depth > 1 && at_depth(depth, {}).boxes.size() > kReadableBoxes) {
+  while (options.depth == 0 && !options.plan && depth > 1 && !IsReadable(at_depth(depth, {}))) {
     const std::vector<Diagram::Box> boxes = at_depth(depth - 1, {}).boxes;
     if (std::count_if(boxes.begin(), boxes.end(),
                       [](const Diagram::Box& box) { return box.kind == Diagram::Box::kWork; }) <= 2)

@@ -15,6 +15,7 @@ struct Diagram {
     std::string name;
     std::vector<std::string> ops;
     std::vector<PartialTensorShape> weights;
+    int64_t fused_nodes = 0;
   };
   struct Box {
     enum Kind { kInput, kOutput, kWork } kind = kWork;

@@ -23,9 +23,9 @@ struct Family {
 // An op takes the colour of the first family with a word that is in its name. A scope shows its ops in this order.
 const std::vector<Family>& Families() {
   static const std::vector<Family> kFamilies = {
-      {"#cfe2f7", {"Conv", "MatMul", "Einsum", "Gather", "LSTM", "GRU", "Attention"}},
+      {"#cfe2f7", {"Conv", "MatMul", "Einsum", "LSTM", "GRU", "Attention"}},
       {"#e3d7f3", {"While", "If", "Case", "Call", "Switch", "Merge", "Enter", "Exit", "NextIteration"}},
-      {"#d5ecd4", {"Pool", "Mean", "Sum", "Resize", "Norm"}},
+      {"#d5ecd4", {"Gather", "Pool", "Mean", "Sum", "Resize", "Norm"}},
       {"#fbe3c8", {"Relu", "Softmax", "Sigmoid", "Tanh", "Elu", "Selu", "Erf"}}};
   return kFamilies;
 }
@@ -81,29 +81,27 @@ std::string RowOf(const Diagram::Part& part, size_t shared_prefix) {
   std::transform(ops.begin(), ops.end(), ops.begin(), Escaped);
   std::vector<std::string> weights;
   for (const PartialTensorShape& shape : part.weights) weights.push_back(Dimensions(shape));
+  const std::string fused = part.fused_nodes > 0 ? " and " + Counted(part.fused_nodes, "more node") : "";
   return fmt::format(R"(<tr><td bgcolor="{}"><b>{}</b>{}{}</td></tr>)",
                      family < Families().size() ? Families()[family].colour : "#eef0f2", Listed(ops, kMostOpsNamed),
-                     Small(Escaped(part.name.substr(shared_prefix))),
+                     Small(Escaped(part.name.substr(shared_prefix)) + fused),
                      weights.empty() ? "" : Small("<i>weights " + Listed(weights, kMostWeightsNamed) + "</i>"));
 }
 
-// The scope that all the work lies in, with its slash.
-std::string SharedScope(const Diagram& diagram) {
-  std::optional<std::string> scope;
+std::string ScopeOfWork(const Diagram& diagram) {
+  std::vector<std::string> names;
   for (const Diagram::Box& box : diagram.boxes) {
     for (const Diagram::Part& part : box.parts) {
-      if (box.kind != Diagram::Box::kWork) continue;
-      if (!scope) scope = part.name.substr(0, part.name.rfind('/') + 1);
-      while (!part.name.starts_with(*scope)) scope->erase(scope->substr(0, scope->size() - 1).rfind('/') + 1);
+      if (box.kind == Diagram::Box::kWork) names.push_back(part.name);
     }
   }
-  return scope.value_or("");
+  return SharedScope(names);
 }
 
 }  // namespace
 
 std::string ToDot(const Diagram& diagram) {
-  const std::string scope = SharedScope(diagram);
+  const std::string scope = ScopeOfWork(diagram);
   std::string dot = R"(digraph model {
   graph [fontname="Helvetica", fontsize=11, fontcolor="#4a5560", labelloc=t, ranksep=0.16, nodesep=0.3, pad=0.15];
   node [fontname="Helvetica", fontsize=11, shape=plain];

@@ -32,6 +32,7 @@ std::vector<ModelStep> PlanOf(Call& call) {
   for (ModelStep& step : ran) {
     if (!places.emplace(step.index, steps.size()).second) continue;
     step.index = static_cast<int>(steps.size());
+    step.name = WithoutCalls(step.name);
     steps.push_back(std::move(step));
   }
   std::vector<ModelStep> outputs;

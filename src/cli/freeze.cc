@@ -23,11 +23,8 @@ void Freeze(const Options& options) {
   if (options.output == "-") Misuse("standard output gets the names of the tensors; write the graph to a file");
   const Call call(options);
   RefuseToOverwrite(options.output, call.files());
-  const ModelSummary& summary = call.model().summary();
   const StatusOr<FrozenGraph> frozen = call.model().Freeze(call.signature());
-  if (!frozen.ok() && summary.checkpoint.empty() && summary.setup.empty() && !summary.variables.empty()) {
-    Fail("{}; give the variables their values with --checkpoint or --init", frozen.status().message());
-  }
+  if (!frozen.ok()) Fail("{}{}", frozen.status().message(), call.Advice());
   WriteFile(options.output, frozen->graph_def);
   const ModelSignature& signature = frozen->signature;
   if (options.json) {

@@ -85,12 +85,17 @@ void AddSpecs(const char* role, const std::vector<TensorSpec>& specs, size_t lim
   if (specs.size() > limit) table.push_back({role, fmt::format("({} more with --all)", specs.size() - limit)});
 }
 
-void PrintSignature(const ModelSignature& signature, bool all) {
+void PrintSignature(const ModelSignature& signature, const ModelSignature* previous, bool all) {
   Print("\n");
   PrintHeading(signature.name.empty() ? "Likely inputs and outputs" : "Signature " + signature.name);
   Table table;
   AddSpecs("input", signature.inputs, SIZE_MAX, table);
-  AddSpecs("feature", signature.features, SIZE_MAX, table);
+  if (previous != nullptr && signature.features.size() > 1 &&
+      Json(previous->features).text() == Json(signature.features).text()) {
+    table.push_back({"feature", "(as above)"});
+  } else {
+    AddSpecs("feature", signature.features, SIZE_MAX, table);
+  }
   AddSpecs("output", signature.outputs, all || !signature.name.empty() ? SIZE_MAX : kMostListed, table);
   PrintTable(table);
   if (signature.outputs.empty()) PrintLine("  no outputs");
@@ -150,7 +155,9 @@ void Inspect(const Options& options) {
   if (!options.signature.empty()) summary.signatures = {FindSignature(summary, options.signature)};
   if (options.json) return PrintJson(JsonOf(summary));
   PrintOverview(summary);
-  for (const ModelSignature& signature : summary.signatures) PrintSignature(signature, options.all);
+  const ModelSignature* previous = nullptr;
+  for (const ModelSignature& signature : summary.signatures)
+    PrintSignature(signature, std::exchange(previous, &signature), options.all);
   const bool is_checkpoint = summary.format == ModelFormat::kCheckpoint;
   if (!is_checkpoint) PrintOps(summary);
   PrintVariables(summary.variables, options.all || is_checkpoint);

@@ -75,6 +75,7 @@ void AddModelOptions(CLI::App& command, Options& options) {
   AddText(command, "-s,--signature", options.signature, "NAME",
           "The signature (default: serving_default, or the only one)")
       ->group(group);
+  AddList(command, "--feed", options.feeds, "NAME", "An input or any tensor, in place of all the inputs")->group(group);
   AddList(command, "--fetch", options.fetches, "NAME", "An output or any tensor, in place of all the outputs")
       ->group(group);
   AddList(command, "--tags", options.model.tags, "TAG,TAG",

@@ -25,6 +25,7 @@ struct Options {
   std::string signature;
   std::vector<std::string> inputs;  // [NAME=]VALUE
   std::vector<std::string> shapes;  // [NAME=]SIZE,SIZE
+  std::vector<std::string> feeds;
   std::vector<std::string> fetches;
   std::vector<std::string> targets;
   ImageOptions image;

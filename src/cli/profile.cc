@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kDefaultTop = 20;
 constexpr int64_t kMostRuns = 1000;
 constexpr int kWarmUpRuns = 2;
-constexpr size_t kLongestNodeList = 110;
+constexpr size_t kLongestNodeList = 80;
 
 // A step, or all the steps of one op, as an average over the runs.
 struct Total {
@@ -78,15 +78,19 @@ std::vector<std::string> NodesOf(const ModelStep& step) {
   return nodes;
 }
 
-// The scope that all the nodes share is written once.
-std::string NodesText(const ModelStep& step) {
+// The scope that the nodes share is written once, and those that go beyond `width` are only counted.
+std::string NodesText(const ModelStep& step, size_t width) {
   std::vector<std::string> nodes = NodesOf(step);
-  std::string scope = step.name.substr(0, step.name.rfind('/') + 1);
-  for (const std::string& node : nodes) {
-    while (!node.starts_with(scope)) scope.erase(scope.substr(0, scope.size() - 1).rfind('/') + 1);
+  std::transform(nodes.begin(), nodes.end(), nodes.begin(), WithoutCalls);
+  if (nodes.size() == 1) return nodes[0];
+  const std::string scope = SharedScope(nodes);
+  std::string text = scope + "{" + nodes[0].substr(scope.size());
+  for (size_t i = 1; i < nodes.size(); ++i) {
+    if (text.size() + nodes[i].size() - scope.size() > width)
+      return fmt::format("{}, {} more}}", text, nodes.size() - i);
+    text += ", " + nodes[i].substr(scope.size());
   }
-  for (std::string& node : nodes) node.erase(0, scope.size());
-  return scope + (nodes.size() > 1 && !scope.empty() ? "{" + Join(nodes) + "}" : Join(nodes));
+  return text + "}";
 }
 
 // The Trace Event Format, which Perfetto and chrome://tracing read. Its times are in microseconds.
@@ -138,7 +142,7 @@ void PrintTotals(const std::vector<Total>& totals, double seconds, bool with_nod
                      total.step.op});
     if (!with_nodes) continue;
     table.back().push_back(total.step.output_shapes.empty() ? "" : ShapeText(total.step.output_shapes[0]));
-    table.back().push_back(Shortened(NodesText(total.step), options.all ? SIZE_MAX : kLongestNodeList));
+    table.back().push_back(NodesText(total.step, options.all ? SIZE_MAX : kLongestNodeList));
   }
   PrintTable(table, "rrrr");
   if (shown < totals.size()) PrintLine(fmt::format("  ({} more with --all)", totals.size() - shown));

@@ -79,6 +79,23 @@ std::string Shortened(std::string_view text, size_t limit) {
   return fmt::format("{}...{}", text.substr(0, head), text.substr(tail));
 }
 
+std::string WithoutCalls(std::string_view name) {
+  std::string kept;
+  for (size_t slash = name.find('/'); slash != std::string_view::npos; slash = name.find('/')) {
+    if (name.substr(0, slash).find("PartitionedCall") == std::string_view::npos) kept += name.substr(0, slash + 1);
+    name.remove_prefix(slash + 1);
+  }
+  return kept.append(name);
+}
+
+std::string SharedScope(const std::vector<std::string>& names) {
+  std::string scope = names.empty() ? "" : names[0].substr(0, names[0].rfind('/') + 1);
+  for (const std::string& name : names) {
+    while (!name.starts_with(scope)) scope.erase(scope.substr(0, scope.size() - 1).rfind('/') + 1);
+  }
+  return scope;
+}
+
 std::string TypeName(DataType type) {
   if (type == DT_INVALID) return "unknown";
   if (type == DT_HALF) return "float16";

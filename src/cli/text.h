@@ -21,6 +21,11 @@ std::string Printable(std::string_view text);
 // At most this many bytes, with "..." for the middle.
 std::string Shortened(std::string_view text, size_t limit);
 
+// A step's name without the scopes of the calls that it was inlined from.
+std::string WithoutCalls(std::string_view name);
+// The scope that all these nodes lie in, with its slash.
+std::string SharedScope(const std::vector<std::string>& names);
+
 // As NumPy has it: "float32".
 std::string TypeName(DataType type);
 // "[?, 3]".

@@ -191,6 +191,10 @@ class Tools(CommandTest):
         self.runnel("freeze", graph, "--init", "init", "-o", "f.pb")
         self.assertEqual(self.values("f.pb", "-i", "x=2", "-i", "word=yes"), {"id": 5, "y": 162})
 
+    def test_freezing_from_inner_tensors(self):
+        self.runnel("freeze", self.write("g.pbtxt", models.GATHER), "--feed", "table", "--feed", "ids", "-o", "f.pb")
+        self.assertEqual(self.values("f.pb", "-i", "ids=[1]", "-i", "table=[[1, 2], [3, 4], [5, 6]]"), {"y": [[3, 4]]})
+
     def test_convert_there_and_back(self):
         self.runnel("convert", self.write("g.pbtxt", "\ufeff# A comment\r\n" + models.STATEFUL), "-o", "a.pb")
         self.runnel("convert", "a.pb", "-o", "a.pbtxt")

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "formats/proto_io.h"
+#include "ops/evaluate.h"
 #include "ops/op.h"
 #include "ops/parsing/tensor_bytes.h"
 #include "runnel/proto/summary.pb.h"
@@ -136,11 +137,89 @@ void TensorSummaryV2(KernelContext& k) {
   EmitSummary(k, summary);
 }
 
+// Adds a value for each of the first `most` items of the batch, under "TAG/KIND/N", or "TAG/KIND" if only one is
+// wanted.
+void SummarizeBatch(KernelContext& k, std::string_view kind, int64_t most,
+                    FunctionRef<void(const Tensor& item, Summary::Value&)> fill) {
+  Summary summary;
+  for (int64_t i = 0; i < std::min(most, k.input(1).dim_size(0)); ++i) {
+    Summary::Value& value = AddValue(summary, k.input(0));
+    value.set_tag(Format(most > 1 ? "{}/{}/{}" : "{}/{}", value.tag(), kind, i));
+    fill(k.input(1).SubSlice(i), value);
+  }
+  EmitSummary(k, summary);
+}
+
+// Stretches floats over the range of bytes, with zero in the middle if any is negative.
+Tensor PixelBytes(const Tensor& image, const Tensor& bad_color) {
+  if (image.dtype() == DT_UINT8) return image;
+  const int64_t channels = image.dim_size(2);
+  Require(bad_color.dtype() == DT_UINT8 && bad_color.NumElements() >= channels,
+          "bad_color must have a byte for each channel");
+  const Tensor floats = CastTo(image, DT_FLOAT);
+  const float* values = floats.base<float>();
+  const auto is_good = [&](int64_t i) {
+    return std::all_of(values + i - i % channels, values + i - i % channels + channels,
+                       [](float x) { return std::isfinite(x); });
+  };
+  float largest = 0;
+  bool is_signed = false;
+  for (int64_t i = 0; i < image.NumElements(); ++i) {
+    if (!is_good(i)) continue;
+    largest = std::max(largest, std::abs(values[i]));
+    is_signed |= values[i] < 0;
+  }
+  const float scale = largest < 1e-6F ? 0 : (is_signed ? 127 : 255) / largest;
+  Tensor bytes(DT_UINT8, image.shape());
+  for (int64_t i = 0; i < image.NumElements(); ++i) {
+    bytes.base<uint8_t>()[i] = is_good(i) ? static_cast<uint8_t>(values[i] * scale + (is_signed ? 128 : 0))
+                                          : bad_color.base<uint8_t>()[i % channels];
+  }
+  return bytes;
+}
+
+void ImageSummary(KernelContext& k) {
+  const TensorShape& shape = k.input(1).shape();
+  Require(shape.rank() == 4 && (shape[3] == 1 || shape[3] == 3 || shape[3] == 4),
+          "images must have the shape [batch, height, width, 1, 3 or 4], not {}", shape);
+  SummarizeBatch(k, "image", k.attrs().Int("max_images"), [&](const Tensor& item, Summary::Value& value) {
+    const Tensor png = EvaluateOp("EncodePng", {{"compression", -1}},
+                                  {PixelBytes(item, k.attrs().TensorValue("bad_color"))}, {DT_STRING})[0];
+    Summary::Image& image = *value.mutable_image();
+    image.set_height(static_cast<int32_t>(shape[1]));
+    image.set_width(static_cast<int32_t>(shape[2]));
+    image.set_colorspace(static_cast<int32_t>(shape[3]));
+    image.set_encoded_image_string(std::string(png.item<tstring>()));
+  });
+}
+
+void AudioSummary(KernelContext& k) {
+  const TensorShape& shape = k.input(1).shape();
+  Require(shape.rank() == 2 || shape.rank() == 3,
+          "audio must have the shape [batch, frames] or [batch, frames, channels], not {}", shape);
+  const float rate = k.num_inputs() > 2 ? k.input(2).item<float>() : k.attrs().Float("sample_rate");
+  Require(rate > 0 && rate < 0x1p31F, "{} is not a sample rate", rate);
+  const int64_t channels = shape.rank() == 3 ? shape[2] : 1;
+  SummarizeBatch(k, "audio", k.attrs().Int("max_outputs"), [&](const Tensor& item, Summary::Value& value) {
+    const Tensor whole_rate(std::max(static_cast<int32_t>(std::lrint(rate)), 1));
+    const Tensor wav = EvaluateOp("EncodeWav", {}, {item.Reshaped({shape[1], channels}), whole_rate}, {DT_STRING})[0];
+    Summary::Audio& audio = *value.mutable_audio();
+    audio.set_sample_rate(rate);
+    audio.set_num_channels(channels);
+    audio.set_length_frames(shape[1]);
+    audio.set_content_type("audio/wav");
+    audio.set_encoded_audio_string(std::string(wav.item<tstring>()));
+  });
+}
+
 const OpRecord kOps[] = {
     {.name = "SerializeTensor", .shape = ScalarShapes, .run = SerializeTensor, .gradient = ZeroGradient},
     {.name = "ParseTensor", .shape = NoShapes, .run = ParseTensor, .gradient = ZeroGradient},
     {.name = "ScalarSummary", .shape = ScalarShapes, .run = ScalarSummary, .gradient = ZeroGradient},
     {.name = "HistogramSummary", .shape = ScalarShapes, .run = HistogramSummary, .gradient = ZeroGradient},
+    {.name = "ImageSummary", .shape = ScalarShapes, .run = ImageSummary, .gradient = ZeroGradient},
+    {.name = "AudioSummary", .shape = ScalarShapes, .run = AudioSummary, .gradient = ZeroGradient},
+    {.name = "AudioSummaryV2", .shape = ScalarShapes, .run = AudioSummary, .gradient = ZeroGradient},
     {.name = "MergeSummary", .shape = ScalarShapes, .run = MergeSummary, .gradient = ZeroGradient},
     // Its result names the node, so twins must not be merged.
     {.name = "TensorSummary",

@@ -114,11 +114,14 @@ NodeDef& FlatGraph::AddNode(std::string_view name, std::string_view op) {
 void FlatGraph::CutAtInputs() {
   std::map<SafeTensorId, std::string> placeholders;
   for (TensorSpec& input : signature_.inputs) {
-    NodeDef& node = AddNode(NodeOfInput(input.tensor), "Placeholder");
-    AddNodeAttr("dtype", input.dtype, &node);
-    AddNodeAttr("shape", input.shape, &node);
-    placeholders[ParseTensorName(input.tensor)] = node.name();
-    input.tensor = node.name() + ":0";
+    std::string& name = placeholders[ParseTensorName(input.tensor)];
+    if (name.empty()) {
+      NodeDef& node = AddNode(NodeOfInput(input.tensor), "Placeholder");
+      AddNodeAttr("dtype", input.dtype, &node);
+      AddNodeAttr("shape", input.shape, &node);
+      name = node.name();
+    }
+    input.tensor = name + ":0";
   }
   for (NodeDef& node : *def_.mutable_node()) {
     for (std::string& input : *node.mutable_input()) {

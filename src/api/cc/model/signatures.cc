@@ -1,13 +1,19 @@
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "api/cc/model/node_defs.h"
 #include "api/cc/model/summary.h"
 #include "base/error.h"
 #include "runnel/op_registry.h"
+#include "runnel/tensor_id.h"
 
 namespace runnel {
 namespace {
+
+void SortByName(std::vector<TensorSpec>& specs) {
+  std::sort(specs.begin(), specs.end(), [](const TensorSpec& a, const TensorSpec& b) { return a.name < b.name; });
+}
 
 void AddSpecs(const std::string& name, const TensorInfo& info, std::vector<TensorSpec>& specs) {
   if (info.has_coo_sparse()) {
@@ -27,7 +33,7 @@ void AddSpecs(const std::string& name, const TensorInfo& info, std::vector<Tenso
 std::vector<TensorSpec> SpecsOf(const google::protobuf::Map<std::string, TensorInfo>& infos, TypedGraph& typed) {
   std::vector<TensorSpec> specs;
   for (const auto& [name, info] : infos) AddSpecs(name, info, specs);
-  std::sort(specs.begin(), specs.end(), [](const TensorSpec& a, const TensorSpec& b) { return a.name < b.name; });
+  SortByName(specs);
   for (TensorSpec& spec : specs) {
     // Signatures that were written by hand may give only the name.
     if (spec.dtype == DT_INVALID) spec.dtype = typed.Describe(spec.tensor).dtype;
@@ -49,7 +55,59 @@ bool IsHousekeeping(const NodeDef& node) {
          op.starts_with("Scatter") != op.starts_with("ScatterNd") || op.find("Summary") != std::string::npos;
 }
 
-// The outputs are the nodes that depend on a placeholder and that no result depends on.
+// Where a training graph takes its data from a pipeline, a caller feeds it instead.
+bool IsPipelineEnd(const NodeDef& node) {
+  return node.op() == "IteratorGetNext" || node.op().starts_with("QueueDequeue");
+}
+
+std::vector<TensorSpec> InputsFor(const std::vector<TensorSpec>& outputs, const GraphDef& graph, const NodeIndex& index,
+                                  TypedGraph& typed) {
+  const auto is_piped = [&](const std::string& input) {
+    const NodeDef* source = index.Find(input);
+    return source != nullptr && !IsControlInput(input) && IsPipelineEnd(*source);
+  };
+  std::vector<TensorSpec> piped;
+  for (const NodeDef& node : graph.node()) {
+    for (const std::string& input : node.input()) {
+      if (is_piped(input)) piped.push_back({.tensor = input});
+    }
+  }
+  std::set<std::string> names;
+  for (const NodeDef* node : index.Needed(outputs, piped)) {
+    if (node->op().starts_with("Placeholder")) names.insert(node->name());
+    for (const std::string& input : node->input()) {
+      if (is_piped(input)) names.insert(ParseTensorName(input).ToString());
+    }
+  }
+  std::vector<TensorSpec> inputs;
+  for (const std::string& name : names) {
+    inputs.push_back(typed.Describe(name));
+    inputs.back().optional = index.Find(name)->op() == "PlaceholderWithDefault";
+  }
+  return inputs;
+}
+
+// The inputs, and the nodes whose values depend on them.
+std::unordered_set<std::string_view> FedNodes(const GraphDef& graph) {
+  std::unordered_map<std::string_view, std::vector<std::string_view>> consumers;
+  std::vector<std::string_view> waiting;
+  for (const NodeDef& node : graph.node()) {
+    if (IsPipelineEnd(node) || (node.op().starts_with("Placeholder") && !IsHousekeeping(node)))
+      waiting.push_back(node.name());
+    for (const std::string& input : node.input()) {
+      if (!IsControlInput(input)) consumers[NodeOfInput(input)].push_back(node.name());
+    }
+  }
+  std::unordered_set<std::string_view> fed;
+  while (!waiting.empty()) {
+    const std::string_view node = waiting.back();
+    waiting.pop_back();
+    if (fed.insert(node).second) waiting.insert(waiting.end(), consumers[node].begin(), consumers[node].end());
+  }
+  return fed;
+}
+
+// The outputs are the nodes that depend on an input and that no result depends on.
 ModelSignature GuessSignature(const GraphDef& graph, TypedGraph& typed) {
   std::unordered_set<std::string_view> used;
   std::vector<TensorSpec> all;
@@ -59,12 +117,7 @@ ModelSignature GuessSignature(const GraphDef& graph, TypedGraph& typed) {
     for (const std::string& input : node.input()) used.insert(NodeOfInput(input));
   }
   const NodeIndex index(graph.node());
-  std::unordered_set<std::string_view> fed;
-  for (const NodeDef* node : index.Needed(all)) {
-    const auto is_fed = [&](const std::string& input) { return fed.contains(NodeOfInput(input)); };
-    if (node->op().starts_with("Placeholder") || std::any_of(node->input().begin(), node->input().end(), is_fed))
-      fed.insert(node->name());
-  }
+  const std::unordered_set<std::string_view> fed = FedNodes(graph);
 
   ModelSignature signature;
   for (const TensorSpec& end : all) {
@@ -79,15 +132,8 @@ ModelSignature GuessSignature(const GraphDef& graph, TypedGraph& typed) {
         output.dtype != DT_RESOURCE && output.dtype != DT_VARIANT)
       signature.outputs.push_back(output);
   }
-  const std::vector<const NodeDef*> needed = index.Needed(signature.outputs.empty() ? all : signature.outputs);
-  for (const NodeDef* node : needed) {
-    if (!node->op().starts_with("Placeholder")) continue;
-    signature.inputs.push_back(typed.Describe(node->name()));
-    signature.inputs.back().optional = node->op() == "PlaceholderWithDefault";
-  }
-  for (std::vector<TensorSpec>* specs : {&signature.inputs, &signature.outputs}) {
-    std::sort(specs->begin(), specs->end(), [](const TensorSpec& a, const TensorSpec& b) { return a.name < b.name; });
-  }
+  signature.inputs = InputsFor(signature.outputs.empty() ? all : signature.outputs, graph, index, typed);
+  SortByName(signature.outputs);
   return signature;
 }
 

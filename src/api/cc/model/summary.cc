@@ -66,8 +66,10 @@ void AddFeatures(const NodeDef& node, const NodeIndex& scope, std::vector<Tensor
   }
 }
 
-void DescribeNeeds(const NodeIndex& graph, const FunctionIndex& functions, ModelSignature& signature) {
-  const std::vector<const NodeDef*> nodes = graph.Needed(signature.outputs, signature.inputs);
+void DescribeNeeds(const NodeIndex& graph, const FunctionIndex& functions, std::vector<TensorSpec> ends,
+                   ModelSignature& signature) {
+  ends.insert(ends.end(), signature.outputs.begin(), signature.outputs.end());
+  const std::vector<const NodeDef*> nodes = graph.Needed(ends, signature.inputs);
   std::set<std::string> ops;
   for (const NodeDef* node : nodes) {
     ops.insert(node->op());
@@ -82,6 +84,19 @@ void DescribeNeeds(const NodeIndex& graph, const FunctionIndex& functions, Model
   for (const std::string& op : ops) {
     if (!CanRun(op, functions)) signature.unsupported_ops.push_back(op);
   }
+}
+
+// What loading a SavedModel runs, which every signature therefore needs.
+std::vector<TensorSpec> InitNodesOf(const MetaGraphDef& meta) {
+  std::vector<TensorSpec> nodes;
+  if (const auto found = meta.signature_def().find("__saved_model_init_op"); found != meta.signature_def().end()) {
+    for (const auto& [key, info] : found->second.outputs()) nodes.push_back({.tensor = info.name()});
+  }
+  for (const auto& [key, collection] : meta.collection_def()) {
+    if (key != "saved_model_main_op" && key != "legacy_init_op") continue;
+    for (const std::string& node : collection.node_list().value()) nodes.push_back({.tensor = node});
+  }
+  return nodes;
 }
 
 void CountNodes(const NodeDefs& nodes, ModelSummary& summary) {
@@ -137,7 +152,7 @@ void Summarize(const MetaGraphDef& meta, const ModelOptions& options, TypedGraph
     if (!CanRun(op, functions)) summary.unsupported_ops.push_back(op);
   }
   summary.signatures = SignaturesOf(meta, typed);
-  for (ModelSignature& signature : summary.signatures) DescribeNeeds(graph, functions, signature);
+  for (ModelSignature& signature : summary.signatures) DescribeNeeds(graph, functions, InitNodesOf(meta), signature);
 
   // What a checkpoint has replaces what the initialisers gave, except in a SavedModel, which restores itself first.
   for (const std::string& node : options.init_nodes) summary.setup.push_back({node});
