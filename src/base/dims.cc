@@ -28,7 +28,12 @@ void Dims::assign(const int64_t* values, size_t size) {
 
 void Dims::resize(size_t size, int64_t value) {
   Reserve(size);
-  if (size > size_) std::fill(end(), begin() + size, value);
+  // Lists as long as a tensor start as zeros, and only a fill with a constant becomes memset.
+  if (size > size_ + kInline && value == 0) {
+    std::fill(end(), begin() + size, 0);
+  } else if (size > size_) {
+    std::fill(end(), begin() + size, value);
+  }
   size_ = static_cast<uint32_t>(size);
 }
 

@@ -10,6 +10,15 @@ namespace runnel {
 
 static_assert(sizeof(tstring) == 24);
 
+namespace {
+
+void SetSmallSize(char* bytes, size_t size) {
+  bytes[0] = static_cast<char>(size << 2);
+  bytes[size + 1] = '\0';
+}
+
+}  // namespace
+
 tstring& tstring::operator=(tstring&& other) noexcept {
   if (this == &other) return *this;
   clear();
@@ -31,10 +40,7 @@ char* tstring::mdata() {
 
 void tstring::resize_uninitialized(size_t size) {
   if (size <= kSmallCapacity && type() == SMALL) {
-    char* bytes = reinterpret_cast<char*>(words_);
-    bytes[0] = static_cast<char>(size << 2);
-    bytes[size + 1] = '\0';
-    return;
+    return SetSmallSize(reinterpret_cast<char*>(words_), size);
   }
   const bool fits = (type() == SMALL || type() == LARGE) && size <= capacity();
   if (!fits) {
@@ -64,8 +70,11 @@ void tstring::resize(size_t size, char fill) {
 
 tstring& tstring::assign(const char* text, size_t size) {
   if (size <= kSmallCapacity && type() == SMALL) {
-    if (size > 0) std::memmove(mdata(), text, size);
-    resize_uninitialized(size);
+    char* bytes = reinterpret_cast<char*>(words_);
+    // Splitting into bytes is common, and a call would cost more than the rest.
+    if (size == 1) bytes[1] = *text;
+    if (size > 1) std::memmove(bytes + 1, text, size);
+    SetSmallSize(bytes, size);
     return *this;
   }
   // Built aside, since `text` may be part of this string.

@@ -170,7 +170,10 @@ std::vector<std::string> Call::fetches() const {
 
 std::vector<Tensor> Call::Run(const Model::Feeds& more, std::vector<ModelStep>* steps) const {
   Model::Feeds feeds = feeds_;
-  feeds.insert(feeds.end(), more.begin(), more.end());
+  for (const auto& feed : more) {
+    std::erase_if(feeds, [&](const auto& other) { return other.first == feed.first; });
+    feeds.push_back(feed);
+  }
   StatusOr<std::vector<Tensor>> results = model_->Run(feeds, fetches(), options_.targets, steps);
   if (!results.ok()) Check({results.status().code(), results.status().error_message() + Advice()});
   return *std::move(results);

@@ -23,6 +23,7 @@ class Call {
   // The model's files and those of the inputs.
   const std::vector<std::string>& files() const { return files_; }
 
+  bool IsFed(const TensorSpec& input) const;
   // The inputs that need a value and have none.
   std::vector<TensorSpec> MissingInputs() const;
   // Makes up values for those, and says so.
@@ -30,6 +31,7 @@ class Call {
   // Adds an output, or any tensor of the graph, to the signature's outputs. Returns its place among them.
   size_t Fetch(const std::string& name);
 
+  // `more` adds to the feeds or replaces them.
   std::vector<Tensor> Run(const Model::Feeds& more = {}, std::vector<ModelStep>* steps = nullptr) const;
   // What to try after a run has failed, starting with "; ". Empty if there is nothing to say.
   std::string Advice() const;
@@ -39,7 +41,6 @@ class Call {
   std::pair<TensorSpec, std::string> Addressed(const std::string& argument);
   // From the specs, by name or tensor, or else from the graph.
   TensorSpec Resolve(const std::string& name, const std::vector<TensorSpec>& specs, const char* role) const;
-  bool IsFed(const TensorSpec& input) const;
 
   const Options& options_;
   std::unique_ptr<Model> model_;

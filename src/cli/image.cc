@@ -56,7 +56,8 @@ bool IsImage(std::string_view bytes) {
 }
 
 Tensor DecodeImage(const std::string& bytes, const TensorSpec& input, const ImageOptions& options) {
-  const Layout layout = LayoutOf(input.shape);
+  Layout layout = LayoutOf(input.shape);
+  if (options.channels > 0) layout.channels = options.channels;
   const Scope scope = Scope::NewRootScope();
   Tensor pixels =
       Evaluate(scope, ops::DecodeImage(scope.WithOpName("image"), Tensor(bytes),
@@ -69,7 +70,8 @@ Tensor DecodeImage(const std::string& bytes, const TensorSpec& input, const Imag
   Output image = ops::ResizeBilinear(scope, ops::ExpandDims(scope, pixels, 0), {height, width},
                                      ops::ResizeBilinear::HalfPixelCenters(true));
   if (layout.order == Layout::kChannelsFirst) image = ops::Transpose(scope, image, {0, 3, 1, 2});
-  pixels = Evaluate(scope, image).SubSlice(0);
+  pixels = Evaluate(scope, image);
+  if (!input.shape.unknown_rank()) pixels = pixels.SubSlice(0);
   if (layout.order == Layout::kNoChannels) pixels = pixels.Reshaped({height, width});
   if (layout.order == Layout::kFlat) pixels = pixels.Reshaped({pixels.NumElements()});
   for (float& value : pixels.values<float>()) {

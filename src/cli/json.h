@@ -51,9 +51,10 @@ void PrintJson(const Json& json);
 // Takes what Json::Values writes. For strings it also takes objects, as tf.Examples with these features.
 Tensor ParseJsonTensor(std::string_view text, DataType type, const std::vector<TensorSpec>& features);
 
-// One line of --rows: an object with a member for each of `inputs`, or for just one of them its value. Returns a tensor
-// for each.
-std::vector<Tensor> ParseJsonRow(std::string_view text, const std::vector<TensorSpec>& inputs,
-                                 const std::vector<TensorSpec>& features);
+// One line of --rows: an object with a member for each input that is not optional, or the value of the only such one.
+// Returns the places among `inputs` of those that it gives, in order, with their values.
+using RowValues = std::vector<std::pair<size_t, Tensor>>;
+RowValues ParseJsonRow(std::string_view text, const std::vector<TensorSpec>& inputs,
+                       const std::vector<TensorSpec>& features);
 
 }  // namespace runnel::cli

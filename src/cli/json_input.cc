@@ -19,9 +19,24 @@ using Specs = std::vector<TensorSpec>;
 
 constexpr int kMaxRank = 32;
 
+// Python writes NaN and Infinity without the quotes that JSON needs.
+std::string WithQuotedWords(std::string_view text) {
+  std::string quoted;
+  for (bool in_string = false; !text.empty();) {
+    size_t word = 0;
+    for (const std::string_view name : {"NaN", "Infinity", "-Infinity"})
+      word = !in_string && text.starts_with(name) ? name.size() : word;
+    if (text[0] == '"') in_string = !in_string;
+    const std::string_view token = text.substr(0, word > 0 ? word : text[0] == '\\' ? 2 : 1);
+    quoted.append(word > 0 ? 1 : 0, '"').append(token).append(word > 0 ? 1 : 0, '"');
+    text.remove_prefix(token.size());
+  }
+  return quoted;
+}
+
 Value Parse(std::string_view text) {
   try {
-    return Value::parse(text);
+    return Value::parse(WithQuotedWords(text), nullptr, true, /*ignore_comments=*/true);
   } catch (const Value::exception& error) {
     // What follows the library's own code for the error.
     const std::string_view message = error.what();
@@ -126,6 +141,15 @@ std::string ExampleFrom(const Value& object, const Specs& features) {
   return ExampleOf(entries);
 }
 
+// Whether the row is an object of inputs, rather than one input's value.
+bool NamesInputs(const Value& row, const Specs& inputs, const Specs& features) {
+  if (!row.is_object() || IsBytes(row)) return false;
+  for (const auto& [name, value] : row.items()) {
+    if (Find(inputs, name) != nullptr && Find(features, name) == nullptr) return true;
+  }
+  return features.empty();
+}
+
 }  // namespace
 
 // Escaping all but ASCII keeps the text harmless on a terminal.
@@ -137,37 +161,32 @@ Tensor ParseJsonTensor(std::string_view text, DataType type, const Specs& featur
   return TensorOf(Parse(text), type, &features);
 }
 
-std::vector<Tensor> ParseJsonRow(std::string_view text, const Specs& inputs, const Specs& features) {
+RowValues ParseJsonRow(std::string_view text, const Specs& inputs, const Specs& features) {
   const Value row = Parse(text);
-  const auto convert = [&](const TensorSpec& input, const Value& value) {
+  RowValues values;
+  const auto add = [&](const TensorSpec& input, const Value& value) {
     try {
-      return TensorOf(value, input.dtype, &features);
+      values.emplace_back(&input - inputs.data(), TensorOf(value, input.dtype, &features));
     } catch (const std::exception&) {
       Fail("{}: {}", Wants(input), CurrentMessage());
     }
   };
-  if (inputs.size() == 1) {
-    const bool is_example = row.is_object() && !features.empty() &&
-                            !(row.size() == 1 && Find(inputs, row.begin().key()) != nullptr &&
-                              Find(features, row.begin().key()) == nullptr);
-    if (!row.is_object() || is_example || IsBytes(row)) return {convert(inputs[0], row)};
+  if (!NamesInputs(row, inputs, features)) {
+    const auto is_meant = [&](const TensorSpec& input) { return !input.optional || inputs.size() == 1; };
+    if (std::count_if(inputs.begin(), inputs.end(), is_meant) != 1)
+      Fail("the row must be an object with the members {}", Join(NamesOf(inputs)));
+    add(*std::find_if(inputs.begin(), inputs.end(), is_meant), row);
+    return values;
   }
-  if (!row.is_object()) Fail("the row must be an object with the members {}", Join(NamesOf(inputs)));
-  std::vector<Tensor> tensors;
+  for (const auto& [name, value] : row.items()) {
+    if (Find(inputs, name) == nullptr) Fail("the model has no input '{}'{}", name, Suggest(name, NamesOf(inputs)));
+  }
   for (const TensorSpec& input : inputs) {
     const auto member = row.contains(input.name) ? row.find(input.name) : row.find(input.tensor);
-    if (member != row.end()) {
-      tensors.push_back(convert(input, *member));
-      continue;
-    }
-    std::vector<std::string> strangers;
-    for (const auto& [name, value] : row.items()) {
-      if (Find(inputs, name) == nullptr) strangers.push_back("'" + name + "'");
-    }
-    Fail("the row lacks the input '{}'{}", input.name,
-         strangers.empty() ? "" : "; it has " + Shortened(Join(strangers), 120));
+    if (member != row.end()) add(input, *member);
+    if (member == row.end() && !input.optional) Fail("the row lacks the input '{}'", input.name);
   }
-  return tensors;
+  return values;
 }
 
 }  // namespace runnel::cli

@@ -98,6 +98,9 @@ void AddInputOptions(CLI::App& command, Options& options) {
             "Resize images (default: to the size that the input wants)",
             [&image](const char* text) { return ParseSize(text, image); })
       ->group(group);
+  AddCount(command, "--channels", image.channels,
+           "1 for grey, 3 for RGB, 4 for RGBA (default: as the input wants, or 3)", 4)
+      ->group(group);
   AddParsed(command, "--scale", "X", "a number such as 0.5 or 1/255",
             "Multiply pixels, which run from 0 to 255, by this: 1/255",
             [&image](const char* text) { return ParseFraction(text, image.scale) && image.scale != 0; })

@@ -13,6 +13,7 @@ namespace runnel::cli {
 struct ImageOptions {
   int height = 0;  // 0 for the size that the input wants, or else the image's own.
   int width = 0;
+  int channels = 0;  // 0 for those that the input wants, or else 3.
   // A pixel's value, from 0 to 255, becomes value * scale + offset.
   double scale = 1;
   double offset = 0;

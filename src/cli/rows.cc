@@ -18,8 +18,17 @@ constexpr int64_t kDefaultBatch = 64;
 
 struct Row {
   int64_t line;
-  std::vector<Tensor> values;  // For each input, in a shape that it takes.
+  std::vector<size_t> inputs;  // Those that it gives.
+  std::vector<Tensor> values;  // In shapes that they take.
 };
+
+// Those that have a value already are optional.
+std::vector<TensorSpec> RowInputs(const Call& call) {
+  std::vector<TensorSpec> inputs = call.signature().inputs;
+  if (inputs.empty()) Misuse("the model has no input for the rows to give; name one with --feed");
+  for (TensorSpec& input : inputs) input.optional |= call.IsFed(input);
+  return inputs;
+}
 
 bool HasRows(const std::vector<Tensor>& tensors, int64_t rows) {
   return std::all_of(tensors.begin(), tensors.end(),
@@ -36,20 +45,18 @@ class Scorer {
   Scorer(const Options& options, const Call& call, Progress& progress)
       : path_(options.rows),
         call_(call),
-        inputs_(call.MissingInputs()),
+        inputs_(RowInputs(call)),
         printer_(options, call.signature().outputs),
-        progress_(progress) {
-    if (inputs_.empty()) Misuse("the model has no input left for the rows to give");
-    const auto is_batched = [](const TensorSpec& input) { return input.shape.rank() > 0 && input.shape[0] < 0; };
-    if (std::all_of(inputs_.begin(), inputs_.end(), is_batched))
-      batch_size_ = options.batch > 0 ? options.batch : kDefaultBatch;
-  }
+        progress_(progress),
+        batch_size_(options.batch > 0 ? options.batch : kDefaultBatch) {}
 
   void Add(int64_t line, std::string_view text) {
     Row row{line};
     try {
-      row.values = ParseJsonRow(text, inputs_, call_.signature().features);
-      for (size_t i = 0; i < inputs_.size(); ++i) row.values[i] = FitShape(row.values[i], inputs_[i]);
+      for (const auto& [input, value] : ParseJsonRow(text, inputs_, call_.signature().features)) {
+        row.inputs.push_back(input);
+        row.values.push_back(FitShape(value, inputs_[input]));
+      }
     } catch (const std::exception&) {
       Flush();
       return Reject(line, CurrentMessage());
@@ -73,18 +80,22 @@ class Scorer {
  private:
   bool CanJoin(const Row& row) const {
     const auto same_size = [](const Tensor& a, const Tensor& b) { return a.IsSameSize(b); };
-    return HasRows(row.values, 1) &&
+    const auto is_batched = [&](size_t input) {
+      return inputs_[input].shape.rank() > 0 && inputs_[input].shape[0] < 0;
+    };
+    return row.inputs == batch_[0].inputs && std::all_of(row.inputs.begin(), row.inputs.end(), is_batched) &&
+           HasRows(row.values, 1) &&
            std::equal(row.values.begin(), row.values.end(), batch_[0].values.begin(), same_size);
   }
 
   bool ScoreTogether() {
     const int64_t rows = std::ssize(batch_);
     Model::Feeds feeds;
-    for (size_t i = 0; i < inputs_.size(); ++i) {
+    for (size_t i = 0; i < batch_[0].inputs.size(); ++i) {
       const Tensor& first = batch_[0].values[i];
       TensorShape shape = first.shape();
       shape.set_dim(0, rows);
-      Tensor& joined = feeds.emplace_back(inputs_[i].tensor, Tensor(first.dtype(), shape)).second;
+      Tensor& joined = feeds.emplace_back(inputs_[batch_[0].inputs[i]].tensor, Tensor(first.dtype(), shape)).second;
       for (int64_t row = 0; row < rows; ++row)
         CopyElements(batch_[row].values[i], 0, joined, row * first.NumElements(), first.NumElements());
     }
@@ -102,7 +113,7 @@ class Scorer {
 
   void ScoreAlone(const Row& row) {
     Model::Feeds feeds;
-    for (size_t i = 0; i < inputs_.size(); ++i) feeds.emplace_back(inputs_[i].tensor, row.values[i]);
+    for (size_t i = 0; i < row.inputs.size(); ++i) feeds.emplace_back(inputs_[row.inputs[i]].tensor, row.values[i]);
     std::vector<Tensor> results;
     try {
       results = call_.Run(feeds);
@@ -124,7 +135,7 @@ class Scorer {
   const std::vector<TensorSpec> inputs_;
   const ResultPrinter printer_;
   Progress& progress_;
-  int64_t batch_size_ = 1;
+  int64_t batch_size_;
   std::vector<Row> batch_;
   int64_t bad_rows_ = 0;
 };
@@ -141,10 +152,13 @@ void ScoreRows(const Options& options) {
   int64_t rows = 0;
   for (std::string line; reader.Next(line);) {
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
+    if (line == "[" || line == "{")
+      Fail("'{}' has JSON that spans lines, but --rows takes one value a line; `jq -c` writes that", options.rows);
     scorer.Add(reader.number(), line);
     progress.Update(reader.bytes_read(), ++rows);
   }
   scorer.Flush();
+  if (rows == 0) Note(fmt::format("'{}' has no rows.", options.rows));
   if (scorer.bad_rows() > 0) Fail("{} of {} could not be scored", scorer.bad_rows(), Counted(rows, "row"));
 }
 

@@ -1,5 +1,7 @@
 """Tests the runnel command as a user would call it: cli_test.py RUNNEL C_COMPILER CXX_COMPILER FLAG..."""
 
+# mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
+
 import json
 import shutil
 import struct
@@ -10,14 +12,15 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-import models
-from models import FLOAT, INT32, INT64, STRING
+import text_models as models
+from text_models import FLOAT, INT32, INT64, STRING
 
-RUNNEL, CC, CXX, *FLAGS = sys.argv[1:]
-RUNNEL = Path(RUNNEL).resolve()
+CC, CXX, *FLAGS = sys.argv[2:]
+RUNNEL = Path(sys.argv[1]).resolve()
 DEMO = Path(__file__).resolve().parents[2] / "examples/demo_model"
 SAMPLE = DEMO / "sample.png"
 FAILURE, MISUSE = 1, 2
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 class CommandTest(unittest.TestCase):
@@ -77,21 +80,27 @@ class Inspect(CommandTest):
         self.refuses(FAILURE, "no file or folder", "inspect", "nowhere")
         self.refuses(FAILURE, "empty", "inspect", self.write("empty.pb", ""))
         self.refuses(FAILURE, "Keras", "inspect", self.write("m.h5", b"\x89HDF\r\n\x1a\n"))
-        self.refuses(FAILURE, "truncated", "inspect", self.write("cut.pb", (DEMO / "saved_model.pb").read_bytes()[:999]))
+        self.refuses(
+            FAILURE, "truncated", "inspect", self.write("cut.pb", (DEMO / "saved_model.pb").read_bytes()[:999])
+        )
 
     def compile_and_run(self, language, *arguments):
         source = self.write(f"main.{language}", self.runnel("inspect", *arguments, "--code", language).stdout)
         compiler = [CC, "-std=c11"] if language == "c" else [CXX, "-std=c++17"]
         libraries = ["-ltensorflow"] if language == "c" else ["-ltensorflow", "-lprotobuf"]
         program = self.folder / "main"
-        subprocess.run([*compiler, "-Wall", "-Werror", source, "-o", program, *filter(None, FLAGS), *libraries], check=True)
+        subprocess.run(
+            [*compiler, "-Wall", "-Werror", source, "-o", program, *filter(None, FLAGS), *libraries], check=True
+        )
         return subprocess.run([program], cwd=self.folder, capture_output=True, text=True, check=True).stdout
 
     def test_programs_compile_and_run(self):
         self.assertIn("probabilities: shape [1, 4], first value 0.", self.compile_and_run("c", DEMO))
         self.assertIn("shape: [1,4]", self.compile_and_run("cc", DEMO))
         self.runnel("convert", self.write("g.pbtxt", models.STATEFUL), "-o", "g.pb")
-        self.assertEqual(self.compile_and_run("c", "g.pb", "--init", "init", "--fetch", "three"), "three: shape [], first value 3\n")
+        self.assertEqual(
+            self.compile_and_run("c", "g.pb", "--init", "init", "--fetch", "three"), "three: shape [], first value 3\n"
+        )
 
     def test_names_stay_text(self):
         name = '"\\N</b>&]]>*/??/%s\x1b[2J\n'
@@ -102,7 +111,9 @@ class Inspect(CommandTest):
         self.assertEqual(self.values(model, "-i", "2"), {name: 2})
         self.assertEqual(self.compile_and_run("c", model), f"{name}: shape [], first value 0\n")
         self.runnel("draw", model, "-o", "m.svg")
-        self.assertIn('"\\N</b>&]]>*/??/%s\\x1b[2J\\n', "".join(ElementTree.parse(self.folder / "m.svg").getroot().itertext()))
+        self.assertIn(
+            '"\\N</b>&]]>*/??/%s\\x1b[2J\\n', "".join(ElementTree.parse(self.folder / "m.svg").getroot().itertext())
+        )
 
 
 class Run(CommandTest):
@@ -113,8 +124,27 @@ class Run(CommandTest):
         self.assertEqual(self.runnel("run", graph, "-i", "1").stdout, "y: float32 [1, 2]\n  [[10, 11]]\n")
 
     def test_values_survive(self):
-        for dtype, values in ((INT64, [2**63 - 1, -(2**63)]), (FLOAT, [0.1, "NaN", "-Infinity"]), (STRING, ["é\x1b", {"b64": "/wA="}])):
-            self.assertEqual(self.values(self.write("g.pbtxt", models.identity(dtype, -1)), "-i", json.dumps(values)), {"y": values})
+        for dtype, values in (
+            (INT64, [2**63 - 1, -(2**63)]),
+            (FLOAT, [0.1, "NaN", "-Infinity"]),
+            (STRING, ["é\x1b", {"b64": "/wA="}]),
+        ):
+            self.assertEqual(
+                self.values(self.write("g.pbtxt", models.identity(dtype, -1)), "-i", json.dumps(values)), {"y": values}
+            )
+
+    def test_json_as_python_writes_it(self):
+        graph = self.write("g.pbtxt", models.identity(FLOAT, -1))
+        self.assertEqual(self.values(graph, "-i", "[NaN, -Infinity]"), {"y": ["NaN", "-Infinity"]})
+        graph = self.write("g.pbtxt", models.identity(STRING, -1))
+        self.assertEqual(self.values(graph, "-i", '["\\"NaN"]'), {"y": ['"NaN']})
+
+    def test_rows_replace_what_is_given_for_all(self):
+        rows = self.write("rows.jsonl", '{"x": 2}\n{"x": 50, "word": "no"}\n')
+        done = self.runnel(
+            "run", self.write("g.pbtxt", models.STATEFUL), "--init", "init", "-i", "word=yes", "--rows", rows
+        )
+        self.assertEqual(done.stdout, '{"id": 5, "y": 162}\n{"id": 4, "y": 150}\n')
 
     def test_mistakes_are_explained(self):
         graph = self.write("g.pbtxt", models.GATHER)
@@ -137,7 +167,9 @@ class Run(CommandTest):
         for damaged in (data[:-1], data[:20], models.npy("<f4", (2**40, 2**10), b"")):
             self.refuses(FAILURE, "truncated", "run", graph, "-i", self.write("x.npy", damaged))
         words = self.write("w.npy", models.npy(">U2", (2,), "é\0no".encode("utf-32-be")))
-        self.assertEqual(self.values(self.write("s.pbtxt", models.identity(STRING, -1)), "-i", words), {"y": ["é", "no"]})
+        self.assertEqual(
+            self.values(self.write("s.pbtxt", models.identity(STRING, -1)), "-i", words), {"y": ["é", "no"]}
+        )
 
     def test_outputs_go_to_files_but_not_over_inputs(self):
         graph = self.write("g.pbtxt", models.identity(FLOAT, 1, -1, -1, 1))
@@ -146,11 +178,15 @@ class Run(CommandTest):
             self.runnel("run", graph, "-i", SAMPLE, "--scale", "1/255" if name == "y.png" else "1", "-o", name)
             self.assertEqual(self.values(graph, "-i", name), pixels)
             self.refuses(MISUSE, "one of the inputs", "run", graph, "-i", name, "-o", f"./{name}")
-        self.assertEqual(self.report("run", graph, "-i", SAMPLE, "--resize", "8x4")["outputs"]["y"]["shape"], [1, 4, 8, 1])
+        self.assertEqual(
+            self.report("run", graph, "-i", SAMPLE, "--resize", "8x4")["outputs"]["y"]["shape"], [1, 4, 8, 1]
+        )
 
     def test_labels_as_windows_saves_them(self):
         labels = self.write("labels.txt", "\ufeffcircle\r\nsquare\r\ntriangle\r\ncross\r\n\r\n")
-        [top] = self.report("run", DEMO, "-i", SAMPLE, "--top", "4", "--labels", labels)["outputs"]["probabilities"]["top"]
+        [top] = self.report("run", DEMO, "-i", SAMPLE, "--top", "4", "--labels", labels)["outputs"]["probabilities"][
+            "top"
+        ]
         self.assertEqual(top[0]["label"], "triangle")
         self.assertEqual({entry["label"] for entry in top}, {"circle", "square", "triangle", "cross"})
         self.refuses(MISUSE, "has 1 label", "run", DEMO, "-i", SAMPLE, "--labels", self.write("one.txt", "circle"))
@@ -165,7 +201,9 @@ class Run(CommandTest):
     def test_bad_rows_are_reported_and_the_rest_scored(self):
         rows = self.write("rows.jsonl", '\ufeff{"ids": 1}\r\n\r\n7\r\n2\r\n{"ids": \r\n0')
         for batch in ("1", "64"):
-            done = self.runnel("run", self.write("g.pbtxt", models.GATHER), "--rows", rows, "--batch", batch, status=FAILURE)
+            done = self.runnel(
+                "run", self.write("g.pbtxt", models.GATHER), "--rows", rows, "--batch", batch, status=FAILURE
+            )
             lines = [json.loads(line) for line in done.stdout.splitlines()]
             self.assertEqual([line.get("y") or line["line"] for line in lines], [[10, 11], 3, [20, 21], 5, [0, 1]])
             self.assertIn("rows.jsonl:3: ", done.stderr)
@@ -186,7 +224,9 @@ class Tools(CommandTest):
     def test_freezing_loops_and_tables(self):
         graph = self.write("g.pbtxt", models.STATEFUL)
         self.refuses(FAILURE, "--init", "freeze", graph, "-o", "f.pb")
-        self.refuses(FAILURE, "cannot freeze 'set'", "freeze", graph, "--init", "init", "--fetch", "after_set", "-o", "f.pb")
+        self.refuses(
+            FAILURE, "cannot freeze 'set'", "freeze", graph, "--init", "init", "--fetch", "after_set", "-o", "f.pb"
+        )
         self.assertFalse((self.folder / "f.pb").exists())
         self.runnel("freeze", graph, "--init", "init", "-o", "f.pb")
         self.assertEqual(self.values("f.pb", "-i", "x=2", "-i", "word=yes"), {"id": 5, "y": 162})
@@ -219,11 +259,11 @@ class Tools(CommandTest):
 
     def test_draw(self):
         graph = self.runnel("draw", DEMO, "-o", "-").stdout
-        self.assertIn("weights 3×3×1×8", graph)
-        self.assertIn("?×16×16×8", graph)
+        self.assertIn("weights " + TIMES.join("3318"), graph)
+        self.assertIn(TIMES.join(["?", "16", "16", "8"]), graph)
         self.assertNotIn("ReadVariableOp", graph)
         self.assertLess(self.runnel("draw", DEMO, "--depth", "1", "-o", "-").stdout.count("->"), graph.count("->"))
-        self.assertIn("1×16×16×8", self.runnel("draw", DEMO, "--plan", "-o", "-").stdout)
+        self.assertIn(TIMES.join(["1", "16", "16", "8"]), self.runnel("draw", DEMO, "--plan", "-o", "-").stdout)
         self.runnel("draw", DEMO, "-o", "m.png")
         self.assertTrue((self.folder / "m.png").read_bytes().startswith(b"\x89PNG"))
 
@@ -234,7 +274,9 @@ class Tools(CommandTest):
         script = Path(__file__).resolve().parents[2] / "src/cli/completion/runnel.bash"
         complete = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _runnel "$1"; echo "${COMPREPLY[@]}"'
         for words, wanted in ((["fr"], "freeze\n"), (["run", "--in"], "--init --input\n")):
-            done = subprocess.run(["bash", "-c", complete, script, RUNNEL, *words], capture_output=True, text=True, check=True)
+            done = subprocess.run(
+                ["bash", "-c", complete, script, RUNNEL, *words], capture_output=True, text=True, check=True
+            )
             self.assertEqual(done.stdout, wanted)
 
 

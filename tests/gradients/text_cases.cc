@@ -44,6 +44,14 @@ std::vector<GradientCase> Cases() {
   std::vector<GradientCase> cases;
   AddSparse(cases);
   AddRagged(cases);
+  for (const bool merge : {false, true}) {
+    const Tensor places = Make<int64_t>({4, 2}, {0, 0, 0, 1, 0, 2, 1, 0});
+    cases.push_back({"CTCLoss",
+                     {Values({5, 2, 3}), places, Vec<int32_t>({1, 1, 0, 1}), Vec<int32_t>({5, 3})},
+                     {{"ctc_merge_repeated", merge}},
+                     {0},
+                     {0}});
+  }
   return cases;
 }
 

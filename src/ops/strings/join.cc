@@ -12,6 +12,13 @@ namespace {
 
 constexpr int64_t kCyclesAPart = 30;
 
+// Separators and byte tokens are too short to repay a call.
+char* Append(std::string_view text, char* to) {
+  if (text.size() != 1) return std::copy(text.begin(), text.end(), to);
+  *to = text[0];
+  return to + 1;
+}
+
 // Sets `out` to part(0) ... part(count - 1) with separators between them, in one allocation at most.
 template <class Part>
 void Join(int64_t count, std::string_view separator, const Part& part, tstring& out) {
@@ -20,9 +27,8 @@ void Join(int64_t count, std::string_view separator, const Part& part, tstring& 
   out.resize_uninitialized(size);
   char* to = out.mdata();
   for (int64_t i = 0; i < count; ++i) {
-    if (i > 0) to = std::copy(separator.begin(), separator.end(), to);
-    const std::string_view text = part(i);
-    to = std::copy(text.begin(), text.end(), to);
+    if (i > 0) to = Append(separator, to);
+    to = Append(part(i), to);
   }
 }
 

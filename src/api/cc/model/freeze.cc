@@ -198,27 +198,26 @@ class HandleRewriter {
   std::set<std::string, std::less<>> readers_;
 };
 
-NodeDef ReaderOf(const NodeDef& state, std::string_view op) {
+NodeDef NodeOf(std::string_view op) {
   NodeDef reader;
   reader.set_op(std::string(op));
-  reader.add_input(state.name());
   return reader;
 }
 
 Tensor ReadVariable(const NodeDef& variable, StateReader read) {
   const bool is_resource = variable.op() == "VarHandleOp";
-  NodeDef reader = ReaderOf(variable, is_resource ? "ReadVariableOp" : "Identity");
+  NodeDef reader = NodeOf(is_resource ? "ReadVariableOp" : "Identity");
   AddNodeAttr(is_resource ? "dtype" : "T", AttrOf(variable, "dtype").type(), &reader);
-  return read(std::move(reader))[0];
+  return read(variable, std::move(reader))[0];
 }
 
 // The table's node becomes an Identity of a new table, which waits for that to be filled.
 void FreezeTable(FlatGraph& graph, NodeDef& table, StateReader read) {
   const std::string version = table.op().ends_with("V2") ? "V2" : "";
-  NodeDef reader = ReaderOf(table, "LookupTableExport" + version);
+  NodeDef reader = NodeOf("LookupTableExport" + version);
   AddNodeAttr("Tkeys", AttrOf(table, "key_dtype").type(), &reader);
   AddNodeAttr("Tvalues", AttrOf(table, "value_dtype").type(), &reader);
-  const std::vector<Tensor> contents = read(std::move(reader));
+  const std::vector<Tensor> contents = read(table, std::move(reader));
 
   NodeDef& empty = graph.AddNode(table.name() + "/table", table.op());
   *empty.mutable_input() = table.input();

@@ -6,8 +6,8 @@
 
 namespace runnel {
 
-// Runs a new node on output 0 of a node of the loaded model, and returns its outputs.
-using StateReader = FunctionRef<std::vector<Tensor>(NodeDef reader)>;
+// Runs a new node, in the loaded model, on the variable or table that `state` stands for. Returns its outputs.
+using StateReader = FunctionRef<std::vector<Tensor>(const NodeDef& state, NodeDef reader)>;
 
 // Turns the graph's variables into constants, and has its tables fill themselves from constants.
 void FreezeState(FlatGraph& graph, StateReader read);

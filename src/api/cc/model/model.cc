@@ -182,12 +182,21 @@ struct Model::Impl {
     return results;
   }
 
-  std::vector<Tensor> ReadState(NodeDef reader) {
-    const std::string name = graph->NewName("runnel/read_state");
-    reader.set_name(name);
+  std::string AddNode(NodeDef node) {
+    std::string name = graph->NewName("runnel/freeze");
+    node.set_name(name);
     GraphDef addition;
-    *addition.add_node() = std::move(reader);
+    *addition.add_node() = std::move(node);
     ThrowIfError(ExtendGraph({.allow_internal_ops = true}, std::move(addition), graph.get(), &nodes));
+    return name;
+  }
+
+  std::vector<Tensor> ReadState(NodeDef state, NodeDef reader) {
+    // A node of a function is not in the graph, but a twin of it reaches the same shared state.
+    state.clear_input();
+    const bool is_shared = !AttrOf(state, "shared_name").s().empty();
+    reader.add_input(is_shared ? AddNode(state) : state.name());
+    const std::string name = AddNode(std::move(reader));
     std::vector<std::string> outputs;
     for (int i = 0; i < Find(name).node->num_outputs(); ++i) outputs.push_back(TensorName(name, i));
     return Run({}, outputs, {}, nullptr);
@@ -258,7 +267,7 @@ StatusOr<FrozenGraph> Model::Freeze(const ModelSignature& signature) {
   return Attempt([&] {
     impl_->Load();
     FlatGraph flat(impl_->meta.graph_def(), signature);
-    FreezeState(flat, [&](NodeDef reader) { return impl_->ReadState(std::move(reader)); });
+    FreezeState(flat, [&](const NodeDef& state, NodeDef reader) { return impl_->ReadState(state, std::move(reader)); });
     // Importing checks the types of the rewritten edges.
     TypedGraph(flat.def()).graph();
     return FrozenGraph{Serialize(flat.def()), flat.signature()};

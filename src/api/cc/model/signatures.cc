@@ -51,8 +51,9 @@ bool IsHousekeeping(const NodeDef& node) {
   const std::string& op = node.op();
   const OpDef* signature = OpRegistry::Global()->FindOpDef(op);
   if (signature != nullptr && signature->output_arg().empty()) return true;
-  return op.starts_with("Assign") || op.starts_with("Apply") || op.starts_with("Restore") ||
-         op.starts_with("Scatter") != op.starts_with("ScatterNd") || op.find("Summary") != std::string::npos;
+  return op == "IteratorToStringHandle" || op.starts_with("Assign") || op.starts_with("Apply") ||
+         op.starts_with("Restore") || op.starts_with("Scatter") != op.starts_with("ScatterNd") ||
+         op.find("Summary") != std::string::npos;
 }
 
 // Where a training graph takes its data from a pipeline, a caller feeds it instead.

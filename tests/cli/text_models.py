@@ -1,5 +1,7 @@
 """Small models in TensorFlow's text format, and .npy files, for the tests of the command."""
 
+# mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
+
 import json
 import struct
 
