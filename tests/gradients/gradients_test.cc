@@ -111,7 +111,7 @@ TEST_P(SampleGradient, KeepsTheQuantile) {
 
 INSTANTIATE_TEST_SUITE_P(, SampleGradient, testing::ValuesIn(kSamplers), [](const auto& info) { return info.param; });
 
-TEST(Gradients, DISABLED_EachHasACase) {
+TEST(Gradients, EachHasACase) {
   std::set<std::string, std::less<>> covered = {"PreventGradient"};  // Whose gradient is an error.
   covered.insert(std::begin(kSamplers), std::end(kSamplers));
   for (const GradientCase& given : AllCases()) covered.insert(given.op);
