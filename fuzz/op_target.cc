@@ -108,7 +108,7 @@ class GraphMaker {
     if (type == DT_VARIANT) return AddOp("TensorListFromTensor");
     const Tensor value = ChooseTensor(IsRefType(type) ? BaseType(type) : usual_type_);
     const std::string variable = AddNode(IsRefType(type) ? "VariableV2" : "VarHandleOp", {},
-                                         {{"dtype", value.dtype()}, {"shape", PartialTensorShape()}});
+                                         {{"dtype", value.dtype()}, {"shape", value.shape()}});
     if (IsRefType(type)) return AddNode("Assign", {variable, AddConstant(value)}, {{"T", value.dtype()}});
     const std::string assign = AddNode("AssignVariableOp", {variable, AddConstant(value)}, {{"dtype", value.dtype()}});
     return AddNode("Identity", {variable, "^" + assign}, {{"T", DT_RESOURCE}});

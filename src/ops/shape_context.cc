@@ -8,7 +8,12 @@
 namespace runnel {
 
 std::optional<Dims> ShapeContext::partial_ints(int i) {
-  if (const Tensor* known = value(i)) return IntsOf(*known);
+  if (const Tensor* known = value(i)) {
+    // A real value must not pass for the mark of an unknown one. Its neighbour is just as far out of any range.
+    Dims values = IntsOf(*known);
+    std::replace(values.begin(), values.end(), kUnknownInt, kUnknownInt + 1);
+    return values;
+  }
   const Shape& shape = input(i);
   if (!shape.IsFullyDefined() || shape.rank() > 1 || shape.num_elements() > 2 * Shape::MaxDimensions())
     return std::nullopt;

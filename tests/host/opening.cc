@@ -1,7 +1,6 @@
 // Opens the shared library as a plug-in host would. The checks run in child processes.
 
 #include <dlfcn.h>
-#include <google/protobuf/descriptor.h>
 #include <gtest/gtest.h>
 
 #include <csignal>
@@ -79,19 +78,9 @@ bool LeavesSignalsAlone() {
   return Computes(Open()) && handlers() == before;
 }
 
-// The program uses the same protobuf, and may well have TensorFlow's own messages in it.
-bool LeavesTensorFlowsMessageNamesFree() {
-  const auto* pool = google::protobuf::DescriptorPool::generated_pool();
-  return Computes(Open()) && pool->FindMessageTypeByName("runnel.GraphDef") != nullptr &&
-         pool->FindMessageTypeByName("tensorflow.GraphDef") == nullptr &&
-         pool->FindFileByName("tensorflow/core/framework/graph.proto") == nullptr;
-}
-
 TEST(Library, LoadsUnloadsAndLoadsAgain) { EXPECT_IN_CHILD(SurvivesReloading()); }
 
 TEST(Library, InstallsNoSignalHandler) { EXPECT_IN_CHILD(LeavesSignalsAlone()); }
-
-TEST(Library, SharesTheProgramsProtobuf) { EXPECT_IN_CHILD(LeavesTensorFlowsMessageNamesFree()); }
 
 TEST(Library, RunsBesideTensorFlowAndItsProtobuf) {
   const char* other = std::getenv("RUNNEL_TEST_TENSORFLOW");

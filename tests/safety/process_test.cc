@@ -1,5 +1,6 @@
 // Living in another program's process.
 
+#include <google/protobuf/descriptor.h>
 #include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -51,6 +52,14 @@ TEST(Process, PrintsNothingEvenWhenThingsGoWrong) {
       CodeOf("ParseTensor", {Tensor("\x12\x05\x12\x03\x12\x01\xff")}, {{"out_type", DT_FLOAT}}) != StatusCode::kOk;
   EXPECT_EQ(testing::internal::GetCapturedStdout() + testing::internal::GetCapturedStderr(), "");
   EXPECT_TRUE(all_failed);
+}
+
+// A program that uses the same protobuf may well have TensorFlow's own messages in it.
+TEST(Process, LeavesTensorFlowsMessageNamesFree) {
+  const auto* pool = google::protobuf::DescriptorPool::generated_pool();
+  EXPECT_NE(pool->FindMessageTypeByName("runnel.GraphDef"), nullptr);
+  EXPECT_EQ(pool->FindMessageTypeByName("tensorflow.GraphDef"), nullptr);
+  EXPECT_EQ(pool->FindFileByName("tensorflow/core/framework/graph.proto"), nullptr);
 }
 
 TEST(Process, FlushesDenormalsOnlyWhileItRuns) {

@@ -132,7 +132,9 @@ void Instance::AddNode(int at, Condition base) {
     Op* op = importer_.AddKernel({record != nullptr ? record : MissingRecord(node.op), std::move(name), node.attrs,
                                   node.input_types, node.output_types},
                                  inputs, when);
-    if (node.stateful || NamesFunction(node.attrs)) op->flags |= kStateful;
+    // Passes count on a pure op to have a result, which an Unpack into no parts has not.
+    const bool only_checks = op->outputs.empty() && !op->inputs.empty();
+    if (node.stateful || only_checks || NamesFunction(node.attrs)) op->flags |= kStateful;
     SetOutputs(at, op->outputs, when);
     added_[at].op = op;
   }

@@ -43,7 +43,8 @@ class TruncatedSampler {
           to[stride * done++] = R(R(proposals[i] * deviation) + mean);
           rejections = 0;
         } else if (++rejections > kMaxRejections) {
-          Fail(StatusCode::kInternal, "no sample fell into [{}, {}] in {} tries", minval, maxval, kMaxRejections);
+          Fail(StatusCode::kInvalidArgument, "no sample fell into [{}, {}] in {} tries", minval, maxval,
+               kMaxRejections);
         }
       }
     }
