@@ -169,7 +169,7 @@ Expr Region::Sum(const Scope& scope, std::vector<Expr> terms) {
     const Span<const Expr> set = d.InputsIf(term, "TensorListSetItem");
     return set.empty() || d.InputsIf(set[0], "TensorListReserve").empty() || d.type(set[2]) == DT_VARIANT;
   };
-  const auto items = std::max(std::stable_partition(terms.begin(), terms.end(), is_whole), terms.begin() + 1);
+  const auto items = std::max(std::partition(terms.begin(), terms.end(), is_whole), terms.begin() + 1);
   Expr sum = items == terms.begin() + 1 ? terms[0] : d.Op(scope, "AddN", {std::vector(terms.begin(), items)});
   for (auto term = items; term != terms.end(); ++term) {
     const Span<const Expr> set = d.InputsIf(*term, "TensorListSetItem");
