@@ -86,6 +86,7 @@ class RUNNEL_API Tensor {
   Tensor& operator=(const Tensor& other);
   Tensor& operator=(Tensor&& other) noexcept;
   ~Tensor() { Release(); }
+  static Status BuildTensor(DataType type, const TensorShape& shape, Tensor* tensor);
 
   DataType dtype() const { return dtype_; }
   const TensorShape& shape() const { return shape_; }
@@ -115,11 +116,12 @@ class RUNNEL_API Tensor {
   // All the elements, with the type checked. Quantized tensors answer to their storage type.
   template <typename T>
   Span<T> values() {
-    return {Checked<T>(), static_cast<size_t>(NumElements())};
+    return Span<T>(Checked<T>(), static_cast<size_t>(NumElements()));
   }
   template <typename T>
   Span<const T> values() const {
-    return {Checked<T>(), static_cast<size_t>(NumElements())};
+    // In braces the two would be a list of bools.
+    return Span<const T>(Checked<T>(), static_cast<size_t>(NumElements()));
   }
   // The only element.
   template <typename T>
@@ -129,46 +131,62 @@ class RUNNEL_API Tensor {
   }
 
   // Typed views, for which runnel/tensor_view.h must be included.
-#define RUNNEL_TENSOR_VIEWS(qualifier)                                        \
-  template <typename T, size_t N>                                             \
-  TensorView<qualifier T, N> shaped(Span<const int64_t> dims) qualifier {     \
-    return {Checked<T>(), CheckedDims(dims, N)};                              \
-  }                                                                           \
-  template <typename T, size_t N>                                             \
-  TensorView<qualifier T, N> tensor() qualifier {                             \
-    return shaped<T, N>(shape_.dim_sizes());                                  \
-  }                                                                           \
-  template <typename T>                                                       \
-  TensorView<qualifier T, 0> scalar() qualifier {                             \
-    return shaped<T, 0>({});                                                  \
-  }                                                                           \
-  template <typename T>                                                       \
-  TensorView<qualifier T, 1> vec() qualifier {                                \
-    return tensor<T, 1>();                                                    \
-  }                                                                           \
-  template <typename T>                                                       \
-  TensorView<qualifier T, 2> matrix() qualifier {                             \
-    return tensor<T, 2>();                                                    \
-  }                                                                           \
-  template <typename T>                                                       \
-  TensorView<qualifier T, 1> flat() qualifier {                               \
-    return shaped<T, 1>({NumElements()});                                     \
-  }                                                                           \
-  template <typename T>                                                       \
-  TensorView<qualifier T, 1> unaligned_flat() qualifier {                     \
-    return flat<T>();                                                         \
-  }                                                                           \
-  template <typename T, size_t N = 2>                                         \
-  TensorView<qualifier T, N> flat_inner_dims() qualifier {                    \
-    return shaped<T, N>(CollapsedDims(dims() - static_cast<int>(N), N));      \
-  }                                                                           \
-  template <typename T, size_t N = 2>                                         \
-  TensorView<qualifier T, N> flat_outer_dims() qualifier {                    \
-    return shaped<T, N>(CollapsedDims(0, N));                                 \
-  }                                                                           \
-  template <typename T, size_t N = 3>                                         \
-  TensorView<qualifier T, N> flat_inner_outer_dims(int64_t begin) qualifier { \
-    return shaped<T, N>(CollapsedDims(static_cast<int>(begin), N));           \
+#define RUNNEL_TENSOR_VIEWS(qualifier)                                               \
+  template <typename T, size_t N>                                                    \
+  TensorView<qualifier T, N> shaped(Span<const int64_t> dims) qualifier {            \
+    return {Checked<T>(), CheckedDims(dims, N)};                                     \
+  }                                                                                  \
+  template <typename T, size_t N>                                                    \
+  TensorView<qualifier T, N> unaligned_shaped(Span<const int64_t> dims) qualifier {  \
+    return shaped<T, N>(dims);                                                       \
+  }                                                                                  \
+  template <typename T, size_t N>                                                    \
+  TensorView<qualifier T, N> bit_casted_shaped(Span<const int64_t> dims) qualifier { \
+    return Bitcast(kDataTypeOf<T>, TensorShape(dims)).template tensor<T, N>();       \
+  }                                                                                  \
+  template <typename T, size_t N>                                                    \
+  TensorView<qualifier T, N> bit_casted_tensor() qualifier {                         \
+    return bit_casted_shaped<T, N>(shape_.dim_sizes());                              \
+  }                                                                                  \
+  template <typename T, size_t N>                                                    \
+  TensorView<qualifier T, N> reinterpret_last_dimension() qualifier {                \
+    return bit_casted_shaped<T, N>(shape_.Sub(0, static_cast<int>(N)).dim_sizes());  \
+  }                                                                                  \
+  template <typename T, size_t N>                                                    \
+  TensorView<qualifier T, N> tensor() qualifier {                                    \
+    return shaped<T, N>(shape_.dim_sizes());                                         \
+  }                                                                                  \
+  template <typename T>                                                              \
+  TensorView<qualifier T, 0> scalar() qualifier {                                    \
+    return shaped<T, 0>({});                                                         \
+  }                                                                                  \
+  template <typename T>                                                              \
+  TensorView<qualifier T, 1> vec() qualifier {                                       \
+    return tensor<T, 1>();                                                           \
+  }                                                                                  \
+  template <typename T>                                                              \
+  TensorView<qualifier T, 2> matrix() qualifier {                                    \
+    return tensor<T, 2>();                                                           \
+  }                                                                                  \
+  template <typename T>                                                              \
+  TensorView<qualifier T, 1> flat() qualifier {                                      \
+    return shaped<T, 1>({NumElements()});                                            \
+  }                                                                                  \
+  template <typename T>                                                              \
+  TensorView<qualifier T, 1> unaligned_flat() qualifier {                            \
+    return flat<T>();                                                                \
+  }                                                                                  \
+  template <typename T, size_t N = 2>                                                \
+  TensorView<qualifier T, N> flat_inner_dims() qualifier {                           \
+    return shaped<T, N>(CollapsedDims(dims() - static_cast<int>(N), N));             \
+  }                                                                                  \
+  template <typename T, size_t N = 2>                                                \
+  TensorView<qualifier T, N> flat_outer_dims() qualifier {                           \
+    return shaped<T, N>(CollapsedDims(0, N));                                        \
+  }                                                                                  \
+  template <typename T, size_t N = 3>                                                \
+  TensorView<qualifier T, N> flat_inner_outer_dims(int64_t begin) qualifier {        \
+    return shaped<T, N>(CollapsedDims(static_cast<int>(begin), N));                  \
   }
   RUNNEL_TENSOR_VIEWS()
   RUNNEL_TENSOR_VIEWS(const)
@@ -204,6 +222,7 @@ class RUNNEL_API Tensor {
     return base<T>();
   }
   static const TensorShape& EmptyShape();
+  Tensor Bitcast(DataType type, const TensorShape& shape) const;
   void CheckStoredAs(DataType type) const;
   void CheckOneElement() const;
   Span<const int64_t> CheckedDims(Span<const int64_t> dims, size_t rank) const;

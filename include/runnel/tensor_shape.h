@@ -43,6 +43,13 @@ class RUNNEL_API PartialTensorShape {
   PartialTensorShape(const Dims& dims) : PartialTensorShape(Span<const int64_t>(dims)) {}
   PartialTensorShape(const TensorShapeProto& proto);
   static PartialTensorShape OfRank(int64_t rank);
+  static Status BuildPartialTensorShape(Span<const int64_t> dims, PartialTensorShape* shape);
+  template <typename Integer>
+  static Status MakePartialShape(const Integer* dims, int rank, PartialTensorShape* shape) {
+    Dims wide;
+    for (int axis = 0; axis < rank; ++axis) wide.push_back(dims[axis]);
+    return BuildPartialTensorShape(wide, shape);
+  }
   static constexpr int MaxDimensions() { return 254; }
 
   bool unknown_rank() const { return !has_rank_; }
@@ -69,13 +76,22 @@ class RUNNEL_API PartialTensorShape {
   void RemoveDimRange(int begin, int end);
   void RemoveLastDims(int count) { RemoveDimRange(dims() - count, dims()); }
   void AppendShape(const PartialTensorShape& tail);
-  Status AddDimWithStatus(int64_t size);
   void Clear();
+  // The same edits, which return their errors.
+  Status AddDimWithStatus(int64_t size);
+  Status InsertDimWithStatus(int axis, int64_t size);
+  Status SetDimWithStatus(int axis, int64_t size);
+  Status RemoveDimWithStatus(int axis);
+  Status RemoveDimRangeWithStatus(int begin, int end);
+  Status RemoveLastDimsWithStatus(int count);
+  Status AppendShapeWithStatus(const PartialTensorShape& tail);
 
   // Dimensions [begin, end); negative bounds count from the end, and `end` is clamped to the rank.
   PartialTensorShape Sub(int begin, int end = MaxDimensions()) const;
   PartialTensorShape Concatenate(const PartialTensorShape& tail) const;
   PartialTensorShape Concatenate(int64_t size) const;
+  Status ConcatenateWithStatus(const PartialTensorShape& tail, PartialTensorShape* result) const;
+  Status ConcatenateWithStatus(int64_t size, PartialTensorShape* result) const;
   bool IsCompatibleWith(const PartialTensorShape& other) const;
   bool IsIdenticalTo(const PartialTensorShape& other) const {
     return has_rank_ == other.has_rank_ && dims_ == other.dims_;

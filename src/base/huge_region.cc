@@ -63,6 +63,8 @@ void HugeRegion::Touch(char* block, size_t bytes, ThreadPool& pool) {
   if (PagesAreCheap() || first >= end) return;
   madvise(first, end - first, MADV_NOHUGEPAGE);
   for_pages(first, [&](char* piece) { madvise(piece, std::min(kPage, end - piece), MADV_POPULATE_WRITE); });
+  // The kernel then joins them into huge ones in its own time.
+  madvise(first, end - first, MADV_HUGEPAGE);
 }
 
 void HugeRegion::Return(char* block, size_t bytes) {

@@ -163,6 +163,16 @@ Status Tensor::BitcastFrom(const Tensor& other, DataType type, const TensorShape
   });
 }
 
+Tensor Tensor::Bitcast(DataType type, const TensorShape& shape) const {
+  Tensor view;
+  ThrowIfError(view.BitcastFrom(*this, type, shape));
+  return view;
+}
+
+Status Tensor::BuildTensor(DataType type, const TensorShape& shape, Tensor* tensor) {
+  return Catch([&] { *tensor = Tensor(type, shape); });
+}
+
 void Tensor::CheckStoredAs(DataType type) const {
   Require(StorageType(dtype_) == type, "expected a tensor of {}, got one of {}", type, dtype_);
 }

@@ -98,6 +98,42 @@ Status PartialTensorShape::AddDimWithStatus(int64_t size) {
   return Catch([&] { AddDim(size); });
 }
 
+Status PartialTensorShape::InsertDimWithStatus(int axis, int64_t size) {
+  return Catch([&] { InsertDim(axis, size); });
+}
+
+Status PartialTensorShape::SetDimWithStatus(int axis, int64_t size) {
+  return Catch([&] { set_dim(axis, size); });
+}
+
+Status PartialTensorShape::RemoveDimWithStatus(int axis) {
+  return Catch([&] { RemoveDim(axis); });
+}
+
+Status PartialTensorShape::RemoveDimRangeWithStatus(int begin, int end) {
+  return Catch([&] { RemoveDimRange(begin, end); });
+}
+
+Status PartialTensorShape::RemoveLastDimsWithStatus(int count) {
+  return Catch([&] { RemoveLastDims(count); });
+}
+
+Status PartialTensorShape::AppendShapeWithStatus(const PartialTensorShape& tail) {
+  return Catch([&] { AppendShape(tail); });
+}
+
+Status PartialTensorShape::ConcatenateWithStatus(const PartialTensorShape& tail, PartialTensorShape* result) const {
+  return Catch([&] { *result = Concatenate(tail); });
+}
+
+Status PartialTensorShape::ConcatenateWithStatus(int64_t size, PartialTensorShape* result) const {
+  return Catch([&] { *result = Concatenate(size); });
+}
+
+Status PartialTensorShape::BuildPartialTensorShape(Span<const int64_t> dims, PartialTensorShape* shape) {
+  return Catch([&] { shape->SetDims(Dims(dims)); });
+}
+
 void PartialTensorShape::Clear() { *this = full_only_.set ? PartialTensorShape(Dims()) : PartialTensorShape(); }
 
 PartialTensorShape PartialTensorShape::Sub(int begin, int end) const {

@@ -25,7 +25,7 @@ void FillBytes(char* to, const void* element, int64_t count) {
 // A short string lies wholly within its element, so its bytes can be copied as they are.
 void CopyString(tstring& to, const tstring& from) {
   if (to.type() == tstring::SMALL && from.type() == tstring::SMALL) {
-    if (&to != &from) std::memcpy(static_cast<void*>(&to), &from, sizeof to);
+    if (&to != &from) std::memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
   } else {
     to = from;
   }

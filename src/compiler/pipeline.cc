@@ -107,8 +107,11 @@ Specialized Specialize(const Program& program, Span<const Shape> feed_shapes, bo
       if (value.uses.empty()) value.constant.reset();
       unused += value.uses.empty() ? 1 : 0;
     }
-    // A session keeps many plans, and the passes usually leave a tenth of what they were given.
-    if (unused > result.program->value_count() / 2) result.program = result.program->Clone();
+    // A session keeps many plans, and the passes usually leave a tenth of what they were given. For a huge program
+    // the copy would take longer than many runs.
+    constexpr int kLargestCompacted = 50000;
+    if (const int count = result.program->value_count(); unused > count / 2 && count <= kLargestCompacted)
+      result.program = result.program->Clone();
     return result;
   }
 }

@@ -306,6 +306,30 @@ TEST(TensorView, ReadsAndWritesElements) {
   EXPECT_EQ(Text(t), "int32[6] 50 7 1 2 3 4");
 }
 
+TEST(TensorView, ReadsBytesAsAnotherType) {
+  Tensor bytes;
+  ASSERT_OK(Tensor::BuildTensor(DT_UINT8, TensorShape({2, 4}), &bytes));
+  bytes.flat<uint8_t>().setConstant(1);
+  EXPECT_EQ((bytes.reinterpret_last_dimension<int32_t, 1>()(1)), 0x01010101);
+  EXPECT_EQ((bytes.bit_casted_shaped<int16_t, 1>({4})(3)), 0x0101);
+  EXPECT_THROW((bytes.bit_casted_tensor<float, 2>()), StatusError);
+  const Tensor truth(false);
+  EXPECT_EQ(truth.values<bool>().size(), 1);
+}
+
+TEST(Shapes, EditsReturnTheirErrors) {
+  const int32_t dims[] = {2, -1};
+  PartialTensorShape partial;
+  ASSERT_OK(PartialTensorShape::MakePartialShape(dims, 2, &partial));
+  ASSERT_OK(partial.InsertDimWithStatus(0, 5));
+  EXPECT_EQ(partial.DebugString(), "[5,2,?]");
+  TensorShape shape({3});
+  EXPECT_FALSE(shape.SetDimWithStatus(0, -1).ok());
+  EXPECT_FALSE(shape.RemoveDimWithStatus(4).ok());
+  EXPECT_FALSE(shape.AppendShapeWithStatus(partial).ok());
+  EXPECT_EQ(shape.DebugString(), "[3]");
+}
+
 TEST(Conveniences, StatusesFlagsAndLogging) {
   const auto twice = [](StatusOr<int> number) -> StatusOr<int> {
     TF_RETURN_IF_ERROR(OkStatus());

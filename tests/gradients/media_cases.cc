@@ -28,7 +28,8 @@ Tensor Dominant(DataType type, const TensorShape& shape, int64_t first, int64_t 
 void AddLinearAlgebra(Cases& cases, DataType type) {
   const Tensor square = Dominant(type, {2, 3, 3}, 0, 4), right = Random(type, {2, 3, 2}, 2);
   const Tensor wide = Random(type, {2, 3, 4}, 4), band = Random(type, {2, 1, 3}, 5);
-  for (const char* op : {"MatrixDeterminant", "LogMatrixDeterminant", "MatrixSquareRoot"}) cases.push_back({op, {square}});
+  for (const char* op : {"MatrixDeterminant", "LogMatrixDeterminant", "MatrixSquareRoot"})
+    cases.push_back({op, {square}});
   for (const bool adjoint : {false, true}) {
     cases.push_back({"MatrixInverse", {square}, {{"adjoint", adjoint}}});
     cases.push_back({"MatrixSolve", {square, right}, {{"adjoint", adjoint}}});
@@ -54,11 +55,14 @@ void AddLinearAlgebra(Cases& cases, DataType type) {
 }
 
 void AddSpecialFunctions(Cases& cases) {
-  const Tensor positive = Doubles({6}, 1, 0.2, 4), fractions = Doubles({6}, 2, 0.1, 0.9), other = Doubles({2, 1}, 3, 1.5, 4);
-  for (const char* op : {"Lgamma", "Digamma", "Expint", "Spence", "BesselK0", "BesselK0e", "BesselK1", "BesselK1e", "BesselY0", "BesselY1"}) {
+  const Tensor positive = Doubles({6}, 1, 0.2, 4), fractions = Doubles({6}, 2, 0.1, 0.9),
+               other = Doubles({2, 1}, 3, 1.5, 4);
+  for (const char* op : {"Lgamma", "Digamma", "Expint", "Spence", "BesselK0", "BesselK0e", "BesselK1", "BesselK1e",
+                         "BesselY0", "BesselY1"}) {
     cases.push_back({op, {positive}});
   }
-  for (const char* op : {"Dawsn", "FresnelCos", "FresnelSin", "BesselI0", "BesselI0e", "BesselI1", "BesselI1e", "BesselJ0", "BesselJ1"}) {
+  for (const char* op : {"Dawsn", "FresnelCos", "FresnelSin", "BesselI0", "BesselI0e", "BesselI1", "BesselI1e",
+                         "BesselJ0", "BesselJ1"}) {
     cases.push_back({op, {Vec<double>({-7, -2.6, -0.3, 0.7, 2.4, 6})}});
   }
   for (const char* op : {"Erfinv", "Ndtri"}) cases.push_back({op, {fractions}});
@@ -88,13 +92,16 @@ void AddTransforms(Cases& cases) {
 void AddImages(Cases& cases) {
   const Tensor images = Floats({2, 3, 4, 2}), size = Vec({5, 3});
   for (const char* op : {"ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic"}) {
-    for (const char* flag : {"align_corners", "half_pixel_centers"}) cases.push_back({op, {images, size}, {{flag, true}}});
+    for (const char* flag : {"align_corners", "half_pixel_centers"})
+      cases.push_back({op, {images, size}, {{flag, true}}});
   }
   cases.push_back({"ScaleAndTranslate", {images, size, Vec({1.5f, 0.7f}), Vec({0.3f, 0.0f})}, {}, {0}});
   cases.push_back({"CropAndResize", {images, Make<float>({1, 4}, {0.1f, 0.15f, 0.8f, 0.85f}), Vec({1}), Vec({2, 2})}});
   cases.push_back({"RGBToHSV", {Make<double>({3, 3}, {0.9, 0.5, 0.1, 0.2, 0.8, 0.4, 0.3, 0.1, 0.7})}});
   const std::vector<int64_t> ones{1, 1, 1, 1};
-  cases.push_back({"Dilation2D", {Doubles({1, 3, 4, 2}), Doubles({2, 2, 2}, 2)}, {{"strides", ones}, {"rates", ones}, {"padding", "SAME"}}});
+  cases.push_back({"Dilation2D",
+                   {Doubles({1, 3, 4, 2}), Doubles({2, 2, 2}, 2)},
+                   {{"strides", ones}, {"rates", ones}, {"padding", "SAME"}}});
   const Tensor shift = Make<float>({1, 8}, {1, 0, 1, 0, 1, -1, 0, 0});
   const Attrs bilinear{{"interpolation", "BILINEAR"}};
   cases.push_back({"ImageProjectiveTransformV2", {images, shift, Vec({3, 4})}, bilinear, {0}});
@@ -108,7 +115,9 @@ void AddQuantization(Cases& cases) {
   cases.push_back({"FakeQuantWithMinMaxArgs", {x}, {{"num_bits", 16}, {"min", -0.1}, {"max", 0.1}}});
   cases.push_back({"FakeQuantWithMinMaxVars", {x, Tensor(-0.1f), Tensor(0.1f)}, fine});
   cases.push_back({"FakeQuantWithMinMaxVarsPerChannel", {x, Vec({-0.1f, -0.15f}), Vec({0.1f, 0.12f})}, fine});
-  cases.push_back({"QuantizeAndDequantize", {inside}, {{"num_bits", 50}, {"range_given", true}, {"input_min", -2.0}, {"input_max", 2.0}}});
+  cases.push_back({"QuantizeAndDequantize",
+                   {inside},
+                   {{"num_bits", 50}, {"range_given", true}, {"input_min", -2.0}, {"input_max", 2.0}}});
   cases.push_back({"QuantizeAndDequantizeV2", {inside, Tensor(-2.0), Tensor(2.0)}, finer, {0}});
   cases.push_back({"QuantizeAndDequantizeV3", {inside, Tensor(-2.0), Tensor(2.0), Tensor(50)}, {}, {0}});
   cases.push_back({"QuantizeAndDequantizeV4", {inside, Tensor(-0.5), Tensor(0.5)}, finer, {0}});
@@ -126,8 +135,8 @@ const GradientCases kCases([] {
   AddQuantization(cases);
   for (const char* op : {"BlockLSTM", "BlockLSTMV2"}) {
     cases.push_back({.op = op,
-                     .inputs = {Tensor(int64_t{3}), Floats({4, 2, 3}), Floats({2, 2}, 2), Floats({2, 2}, 3), Floats({5, 8}, 4),
-                      Floats({2}, 5), Floats({2}, 6), Floats({2}, 7), Floats({8}, 8)},
+                     .inputs = {Tensor(int64_t{3}), Floats({4, 2, 3}), Floats({2, 2}, 2), Floats({2, 2}, 3),
+                                Floats({5, 8}, 4), Floats({2}, 5), Floats({2}, 6), Floats({2}, 7), Floats({8}, 8)},
                      .attrs = {{"use_peephole", true}, {"cell_clip", 0.0}},
                      .outputs = {1, 6}});
   }
@@ -139,8 +148,12 @@ TEST(DecompositionGradient, MatchesFiniteDifferences) {
   for (const DataType type : {DT_DOUBLE, DT_COMPLEX128}) {
     Problem p;
     const std::string x = p.Varying(Random(type, {2, 3, 3}, 1)), tall = p.Varying(Random(type, {3, 2}, 2));
-    const auto outer = [&](const std::string& a, const std::string& b) { return p.Op("BatchMatMulV2", {a, b}, {{"adj_y", true}}); };
-    const auto magnitudes = [&](const std::string& a) { return p.Op("Mul", {a, DataTypeIsComplex(type) ? p.Op("Conj", {a}) : a}); };
+    const auto outer = [&](const std::string& a, const std::string& b) {
+      return p.Op("BatchMatMulV2", {a, b}, {{"adj_y", true}});
+    };
+    const auto magnitudes = [&](const std::string& a) {
+      return p.Op("Mul", {a, DataTypeIsComplex(type) ? p.Op("Conj", {a}) : a});
+    };
     const std::string gram = outer(x, x), svd = p.Op("Svd", {tall});
     const std::string general = p.Op("Eig", {p.Op("Cast", {x}, {{"DstT", DT_COMPLEX128}})}, {{"Tout", DT_COMPLEX128}});
     Names ys{p.Op("Cholesky", {gram}), magnitudes(OutputOf(p.Op("SelfAdjointEigV2", {gram}), 1)),

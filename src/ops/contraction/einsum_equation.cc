@@ -40,7 +40,8 @@ Dims LabelsOf(std::string_view term, int64_t ellipsis_rank) {
 EinsumEquation EinsumEquation::Parse(std::string_view text, int operands) {
   // TensorFlow.js matches the openings of these messages, and the one about a label's dimension below.
   const size_t arrow = text.find("->");
-  Require(arrow != std::string_view::npos && arrow == text.rfind("->"), "Expecting exactly one '->' in the equation '{}'", text);
+  Require(arrow != std::string_view::npos && arrow == text.rfind("->"),
+          "Expecting exactly one '->' in the equation '{}'", text);
   const std::string_view left = text.substr(0, arrow);
   const size_t comma = left.find(',');
   Require(comma == left.rfind(','), "Expecting 1 or 2 inputs in the equation '{}'", text);
@@ -74,7 +75,8 @@ EinsumLabels::EinsumLabels(const EinsumEquation& equation, Span<const Shape> sha
       const int64_t size = shapes[i][axis];
       int64_t& known = sizes.try_emplace(label, size).first->second;
       Require(label < 0 || known == size || known == kUnknownDim || size == kUnknownDim,
-              "the equation '{}' needs dimension {} at axis {} of the input shaped {}", equation.ToString(), known, axis, shapes[i]);
+              "the equation '{}' needs dimension {} at axis {} of the input shaped {}", equation.ToString(), known,
+              axis, shapes[i]);
       known = label < 0 ? BroadcastShapes({known}, {size})[0] : MergeDims(known, size);
     }
   }

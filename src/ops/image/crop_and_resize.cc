@@ -45,8 +45,8 @@ void CheckBoxes(const Tensor& boxes, const Tensor& indices, int64_t batch) {
     Require(std::isfinite(edge), "boxes must be finite, but hold {}", edge);
 }
 
-// kSlopes is bilinear with positions rounded as in TensorFlow's gradient for boxes, which decides what side of a pixel's
-// centre gives the slope there.
+// kSlopes is bilinear with positions rounded as in TensorFlow's gradient for boxes, which decides what side of a
+// pixel's centre gives the slope there.
 enum class Sampling : uint8_t { kNearest, kBilinear, kSlopes };
 
 Sampling SamplingOf(const NodeContext& node) {
