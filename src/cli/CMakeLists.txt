@@ -34,7 +34,10 @@ install(FILES completion/runnel.zsh DESTINATION share/zsh/site-functions RENAME 
 if(RUNNEL_TESTS)
   # The compilers' flags are for the programs that `runnel inspect --code` prints.
   set(flags -I${PROJECT_SOURCE_DIR}/include -isystem ${RUNNEL_GENERATED}/include -L${PROJECT_BINARY_DIR}/lib
-            -Wl,-rpath,${PROJECT_BINARY_DIR}/lib $<$<BOOL:${RUNNEL_SANITIZE}>:-fsanitize=${RUNNEL_SANITIZE}>)
+            -Wl,-rpath,${PROJECT_BINARY_DIR}/lib )
+  if(RUNNEL_SANITIZE)
+    list(APPEND flags -fsanitize=${RUNNEL_SANITIZE})
+  endif()
   add_test(NAME cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_EXPAND_LISTS
            COMMAND Python3::Interpreter -B tests/cli/cli_test.py $<TARGET_FILE:runnel_cli> ${CMAKE_C_COMPILER}
                    ${CMAKE_CXX_COMPILER} ${flags})
