@@ -49,12 +49,12 @@ HWY_INLINE V Clip(V x, float low, float high) {
 // NaN if either operand is.
 template <class V>
 HWY_INLINE V Maximum(V a, V b) {
-  return hn::IfThenElse(b == b, AtLeast(a, b), b);
+  return hn::IfThenElse(b == b, AtLeast(a, b), b);  // NOLINT(misc-redundant-expression)
 }
 
 template <class V>
 HWY_INLINE V Minimum(V a, V b) {
-  return hn::IfThenElse(b == b, AtMost(a, b), b);
+  return hn::IfThenElse(b == b, AtMost(a, b), b);  // NOLINT(misc-redundant-expression)
 }
 
 // c0 + c1 x + c2 x^2 + ...

@@ -36,6 +36,7 @@ T Combine(Combiner combiner, T a, T b) {
   if constexpr (kIsComplex<T>) {
     Reject("complex numbers have no order");
   } else {
+    // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
     return (combiner == Combiner::kMaximum ? a < b : b < a) || b != b ? b : a;
   }
 }
