@@ -49,6 +49,7 @@ constexpr auto kSign = []<class T>(T x) -> T {
   if constexpr (kIsComplex<T>) {
     return x == T(0) ? T(0) : x / std::abs(x);
   } else {
+    // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
     return x != x ? x : static_cast<T>((x > 0) - (x < 0));
   }
 };
