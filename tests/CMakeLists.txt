@@ -33,3 +33,8 @@ target_link_libraries(op_table PRIVATE ${RUNNEL_LAYERS})
 target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=write,--wrap=fsync,--wrap=rename,--wrap=link)
 add_subdirectory(host)
 add_subdirectory(../fuzz fuzz)
+
+# Its script builds this against an installed library. The target gives the linter its flags.
+add_executable(cppflow_client EXCLUDE_FROM_ALL clients/cppflow/client.c)
+target_include_directories(cppflow_client PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(cppflow_client PRIVATE runnel)
