@@ -40,7 +40,7 @@ int Cell::Want(Value* value) {
 // Follows `width` columns back through slices and concatenations.
 Cell::Columns Cell::Resolve(Columns columns, int64_t width) const {
   if (IsDefinedOutside(*columns.value, *loop_.body) || !IsMatrix(columns.value)) return columns;
-  if (const std::optional<Source> source = SourceOf(columns.value); source && IsMatrix(source->value)) {
+  if (const std::optional<Viewed> source = SourceOf(columns.value); source && IsMatrix(source->value)) {
     const View& view = source->view;
     if (view.sizes == columns.value->shape.dim_sizes() && view.strides == Dims{WidthOf(source->value), 1}) {
       return Resolve({source->value, columns.first + view.offset}, width);

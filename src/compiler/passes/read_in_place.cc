@@ -38,7 +38,7 @@ void ReadThrough(Rewriter& rewriter, Op* op) {
         inputs.push_back(item->inputs[1]);
         break;
       }
-      const std::optional<Source> source = SourceOf(inputs[i]);
+      const std::optional<Viewed> source = SourceOf(inputs[i]);
       const std::optional<View> view = source ? Compose(views[i], source->view) : std::nullopt;
       if (!view || !Suits(*op, i, source->value, *view)) break;
       inputs[i] = source->value;

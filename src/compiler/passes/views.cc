@@ -84,13 +84,13 @@ bool SpansRow(const Shape& columns, const Shape& shape, int64_t length) {
          shape.Sub(shape.rank() - axes) == columns.Sub(columns.rank() - axes);
 }
 
-std::optional<Source> SourceOf(const Value* output) {
+std::optional<Viewed> SourceOf(const Value* output) {
   const Op* op = output->producer;
   if (op == nullptr || !op->is_pure() || op->inputs.empty() || !IsFixedFloats(output)) return std::nullopt;
   Value* data = op->inputs[op->is("Split") ? 1 : 0];
   if (!IsSteadyFloats(data)) return std::nullopt;
   const std::optional<View> view = ViewOfOutput(*op, data, output);
-  return view ? std::optional(Source{data, *view}) : std::nullopt;
+  return view ? std::optional(Viewed{data, *view}) : std::nullopt;
 }
 
 std::optional<View> Compose(const View& outer, const View& inner) {

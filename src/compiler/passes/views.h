@@ -22,11 +22,11 @@ View BroadcastView(const TensorShape& shape, const TensorShape& result);
 bool SpansRow(const Shape& columns, const Shape& shape, int64_t length);
 
 // The data input of an op that only picks or reorders elements, with the view of it that one output is.
-struct Source {
+struct Viewed {
   Value* value;
   View view;
 };
-std::optional<Source> SourceOf(const Value* output);
+std::optional<Viewed> SourceOf(const Value* output);
 
 // `outer` is a view of the dense tensor that `inner` describes. None if strides cannot express the two together.
 std::optional<View> Compose(const View& outer, const View& inner);
