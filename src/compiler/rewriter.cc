@@ -113,6 +113,10 @@ bool AliasesVariable(const Value* value) {
   return value->made_by("_ReadReference") != nullptr;
 }
 
+bool HasConstantParameters(const Op& op) {
+  return std::all_of(op.inputs.begin() + 1, op.inputs.end(), [](const Value* input) { return input->is_constant(); });
+}
+
 Value* OtherInput(const Op* op, const Value* one) { return op->inputs[op->inputs[0] == one ? 1 : 0]; }
 
 bool IsAddition(const Op* op) {

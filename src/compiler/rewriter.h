@@ -66,6 +66,8 @@ std::optional<Dims> PermutationOf(const Op* transpose);
 // Whether the value is the very memory of a reference variable, which a later op may overwrite. A copy of it is then
 // not the same as it.
 bool AliasesVariable(const Value* value);
+// Whether every input after the first is a constant.
+bool HasConstantParameters(const Op& op);
 // Of the two inputs of a binary op, the one that is not `one`.
 Value* OtherInput(const Op* op, const Value* one);
 // Add, AddV2, or BiasAdd over the last axis.

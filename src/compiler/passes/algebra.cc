@@ -9,10 +9,6 @@ namespace {
 
 constexpr int64_t kMostZeros = 1 << 16;
 
-bool HasConstantParameters(const Op& op) {
-  return std::all_of(op.inputs.begin() + 1, op.inputs.end(), [](const Value* input) { return input->is_constant(); });
-}
-
 bool AllAre(const Value* value, int64_t number) {
   const std::optional<Dims> ints = ConstantInts(value);
   return ints && std::ranges::all_of(*ints, [&](int64_t element) { return element == number; });

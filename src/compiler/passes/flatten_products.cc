@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/pass.h"
+#include "compiler/passes/views.h"
 #include "ops/contraction/einsum_equation.h"
 
 namespace runnel::ir {
@@ -51,10 +52,9 @@ void FlattenEinsum(Rewriter& rewriter, Op* op) {
 }
 
 void Run(Rewriter& rewriter) {
-  const auto is_fixed = [](const Value* value) { return value->type == DT_FLOAT && value->shape.num_elements() > 0; };
   for (Op* op : rewriter.program().Ops()) {
-    if (op->region == nullptr || op->inputs.size() != 2 || op->outputs.size() != 1 || !is_fixed(op->output()) ||
-        !std::ranges::all_of(op->inputs, is_fixed))
+    if (op->region == nullptr || op->inputs.size() != 2 || op->outputs.size() != 1 || !IsFixedFloats(op->output()) ||
+        !std::ranges::all_of(op->inputs, IsFixedFloats))
       continue;
     const Shape& weights = op->inputs[1]->shape;
     if (op->is("Einsum")) {

@@ -69,8 +69,7 @@ class Fusion {
  private:
   bool IsStaticView(const Op& op) const {
     return op.has(kView) && op.inputs[0] == value_ && value_->shape.IsFullyDefined() &&
-           op.output()->shape.IsFullyDefined() &&
-           std::all_of(op.inputs.begin() + 1, op.inputs.end(), [](const Value* input) { return input->is_constant(); });
+           op.output()->shape.IsFullyDefined() && HasConstantParameters(op);
   }
 
   void Take(Op* op) {

@@ -52,8 +52,7 @@ class Lifter {
     return op.is_pure() && !op.keep && op.outputs.size() == 1 && is_fixed(op.output()) &&
            std::ranges::all_of(op.inputs, is_fixed) &&
            (IsElementwise(op) || IsBatched(op) ||
-            ((op.has(kView) || op.is("Tile") || op.is("Transpose")) &&
-             std::all_of(op.inputs.begin() + 1, op.inputs.end(), [](const Value* v) { return v->is_constant(); })));
+            ((op.has(kView) || op.is("Tile") || op.is("Transpose")) && HasConstantParameters(op)));
   }
 
   bool IsAtHand(const Value* value) const { return IsReadyBefore(value, *loop_); }
