@@ -92,6 +92,12 @@ TEST(MatrixFunctions, NanEndsIterations) {
     EXPECT_TRUE(std::isnan(RunOp(op, {a}).base<complex128>()->real())) << op;
 }
 
+TEST(MatrixFunctions, EigenvaluesNearTheLargestDoubleDoNotOverflow) {
+  const Tensor a = Make<complex128>({2, 2}, {0, 1.5e308, 1.5e308, 0});
+  const Tensor values = RunOps("Eig", {a}, {{"Tout", DT_COMPLEX128}, {"compute_v", false}})[0];
+  for (const complex128 value : values.values<complex128>()) EXPECT_NEAR(std::abs(value) / 1.5e308, 1, 1e-12);
+}
+
 // Simpson's rule from 0 to x.
 double Integral(double x, const std::function<double(double)>& f) {
   constexpr int kSteps = 20000;
