@@ -6,8 +6,8 @@ option(RUNNEL_WERROR "Treat warnings as errors" OFF)
 set(RUNNEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Options.cmake)
-include(cmake/Dependencies.cmake)
 include(cmake/PrecompiledHeaders.cmake)
+include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Protos.cmake)
 

@@ -6,8 +6,11 @@ target_include_directories(runnel INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_D
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(runnel PROPERTIES OUTPUT_NAME tensorflow SOVERSION 2 LINK_DEPENDS ${exports}
                                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-# Protobuf keeps pointers into the library and refuses its messages a second time, so dlclose must leave it mapped.
+# Protobuf's tables last as long as the process and point into the library, so dlclose must leave it mapped.
 target_link_options(runnel PRIVATE LINKER:--version-script=${exports},--gc-sections,--as-needed,-Bsymbolic,-z,nodelete)
+if(NOT RUNNEL_SANITIZE) # A sanitizer's runtime is in the program.
+  target_link_options(runnel PRIVATE LINKER:--no-undefined)
+endif()
 set_property(SOURCE src/api/c/extensions.cc PROPERTY COMPILE_DEFINITIONS RUNNEL_VERSION="${PROJECT_VERSION}")
 
 # Some clients also load these two of TensorFlow's libraries, but call nothing beyond the C API.

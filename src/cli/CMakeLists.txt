@@ -36,7 +36,7 @@ if(RUNNEL_TESTS)
   set(flags -I${PROJECT_SOURCE_DIR}/include -isystem ${RUNNEL_GENERATED}/include -L${PROJECT_BINARY_DIR}/lib
             -Wl,-rpath,${PROJECT_BINARY_DIR}/lib)
   if(RUNNEL_SANITIZE)
-    list(APPEND flags -fsanitize=${RUNNEL_SANITIZE})
+    list(APPEND flags -fsanitize=${RUNNEL_SANITIZE} -fsanitize-link-c++-runtime -lstdc++)
   endif()
   add_test(NAME cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_EXPAND_LISTS
            COMMAND Python3::Interpreter -B tests/cli/cli_test.py $<TARGET_FILE:runnel_cli> ${CMAKE_C_COMPILER}

@@ -15,8 +15,11 @@ namespace {
 #define CALL(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
 #define EXPECT_IN_CHILD(condition) EXPECT_EXIT(std::_Exit((condition) ? 0 : 1), testing::ExitedWithCode(0), "")
 
-void* Open(const char* path = RUNNEL_LIBRARY) {
-  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+// The libraries of which this build has no private copy.
+constexpr std::string_view kShared = RUNNEL_SHARES;
+
+void* Open(const char* path = RUNNEL_LIBRARY, int scope = RTLD_LOCAL) {
+  void* library = dlopen(path, RTLD_NOW | scope);
   if (library == nullptr) std::fprintf(stderr, "%s\n", dlerror());
   return library;
 }
@@ -87,6 +90,28 @@ TEST(Library, RunsBesideTensorFlowAndItsProtobuf) {
   if (other == nullptr) GTEST_SKIP() << "set RUNNEL_TEST_TENSORFLOW to the path of TensorFlow's libtensorflow.so.2";
   EXPECT_IN_CHILD(Computes(Open(other)) && Computes(Open()) && Computes(Open(other)));
   EXPECT_IN_CHILD(Computes(Open()) && Computes(Open(other)) && Computes(Open()));
+  if (!kShared.empty()) return;
+  EXPECT_IN_CHILD(Computes(Open(other, RTLD_GLOBAL)) && Computes(Open()) && Computes(Open(other)));
+}
+
+TEST(Library, IgnoresAnotherProtobufInTheGlobalScope) {
+  if (kShared.find("protobuf") != kShared.npos) GTEST_SKIP() << "this build links the shared protobuf";
+  EXPECT_IN_CHILD(Open(OTHER_PROTOBUF, RTLD_GLOBAL) != nullptr && Computes(Open()));
+}
+
+// What can be found through the library's handle would also stand in for the program's own version.
+TEST(Library, BringsNoVisibleCopyOfWhatCouldClash) {
+  const std::pair<std::string_view, const char*> functions[] = {
+      {"protobuf", "_ZN6google8protobuf14DescriptorPool14generated_poolEv"},
+      {"re2", "_ZN3re23RE2D1Ev"},
+      {"leveldb", "_ZN7leveldb7OptionsC1Ev"},
+      {"snappy", "_ZN6snappy13RawUncompressEPKcmPc"},
+      {"farmhash", "_ZN4util13Fingerprint64EPKcm"}};
+  void* library = Open();
+  for (const auto& [name, symbol] : functions) {
+    if (kShared.find(name) != kShared.npos) continue;
+    EXPECT_EQ(dlsym(library, symbol), nullptr) << name;
+  }
 }
 
 std::vector<std::string> DeclaredFunctions() {
