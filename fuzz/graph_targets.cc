@@ -1,6 +1,7 @@
 // A GraphDef and a saved_model.pb: imported, compiled and run.
 
 #include <memory>
+#include <optional>
 
 #include "base/tensor_util.h"
 #include "formats/checkpoint.h"
@@ -26,20 +27,22 @@ constexpr int kMostRuns = 6;
 struct Feeds {
   Feeds(const Graph& graph, bool constants_too) {
     for (const Node* node : graph.op_nodes()) {
+      std::optional<Tensor> value;
       Attempt([&] {
-        Tensor value;
         if (node->type_string() == "Placeholder") {
           PartialTensorShape declared;
           TryGetNodeAttr(node->attrs(), "shape", &declared);
           Dims dims = declared.dim_sizes();
           for (int64_t& size : dims) size = size < 0 ? 2 : size;
           value = Zeros(node->output_type(0), dims);
-        } else if (!constants_too || !node->IsConstant() || !GetNodeAttr(node->attrs(), "value", &value).ok()) {
-          return;
+        } else if (constants_too && node->IsConstant()) {
+          Tensor constant;
+          if (GetNodeAttr(node->attrs(), "value", &constant).ok()) value = constant;
         }
-        endpoints.push_back({node, 0});
-        values.push_back(value);
       });
+      if (!value.has_value()) continue;
+      endpoints.push_back({node, 0});
+      values.push_back(*value);
     }
   }
 

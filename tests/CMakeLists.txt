@@ -14,6 +14,9 @@ add_custom_target(tests)
 file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
 list(TRANSFORM test_files REPLACE "/.*" "")
 list(REMOVE_DUPLICATES test_files)
+if(RUNNEL_SANITIZE MATCHES thread)
+  list(REMOVE_ITEM test_files faults) # It replaces operator new, which ThreadSanitizer does not allow.
+endif()
 foreach(folder ${test_files})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   add_executable(${folder}_test EXCLUDE_FROM_ALL ${sources})
@@ -30,9 +33,13 @@ add_executable(op_table EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/op_table.cc
 target_include_directories(op_table PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(op_table PRIVATE ${RUNNEL_LAYERS})
 
-target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=write,--wrap=fsync,--wrap=rename,--wrap=link)
 add_subdirectory(host)
 add_subdirectory(../fuzz fuzz)
+if(TARGET faults_test)
+  target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=write,--wrap=fsync,--wrap=rename,--wrap=link)
+  target_link_libraries(faults_test PRIVATE runnel_fuzz_targets)
+  target_include_directories(faults_test PRIVATE ${PROJECT_SOURCE_DIR}/fuzz)
+endif()
 
 # Its script builds this against an installed library. The target gives the linter its flags.
 add_executable(cppflow_client EXCLUDE_FROM_ALL clients/cppflow/client.c)

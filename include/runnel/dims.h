@@ -21,6 +21,7 @@ class RUNNEL_API Dims {
   Dims(std::initializer_list<int64_t> values) { assign(values.begin(), values.size()); }
   explicit Dims(Span<const int64_t> values) { assign(values.data(), values.size()); }
   Dims(const Dims& other) { *this = other; }
+  Dims(Dims&& other) noexcept { *this = static_cast<Dims&&>(other); }
   ~Dims() { delete[] heap_; }
   Dims& operator=(const Dims& other) {
     if (this == &other) return *this;
@@ -29,6 +30,21 @@ class RUNNEL_API Dims {
     } else {
       std::memcpy(inline_, other.inline_, sizeof inline_);
       size_ = other.size_;
+    }
+    return *this;
+  }
+  // Never allocates, so that containers of tensors can be rearranged when memory has run out.
+  Dims& operator=(Dims&& other) noexcept {
+    if (this == &other) return *this;
+    delete[] heap_;
+    std::memcpy(inline_, other.inline_, sizeof inline_);
+    heap_ = other.heap_;
+    size_ = other.size_;
+    capacity_ = other.capacity_;
+    if (heap_ != nullptr) {
+      other.heap_ = nullptr;
+      other.size_ = 0;
+      other.capacity_ = kInline;
     }
     return *this;
   }

@@ -81,8 +81,10 @@ class RUNNEL_API Tensor {
     if (buffer_ != nullptr) buffer_->Ref();
   }
   Tensor(Tensor&& other) noexcept
-      : Tensor(other.dtype_, other.shape_, std::exchange(other.data_, nullptr), std::exchange(other.buffer_, nullptr)) {
-  }
+      : shape_(std::move(other.shape_)),
+        data_(std::exchange(other.data_, nullptr)),
+        buffer_(std::exchange(other.buffer_, nullptr)),
+        dtype_(other.dtype_) {}
   Tensor& operator=(const Tensor& other);
   Tensor& operator=(Tensor&& other) noexcept;
   ~Tensor() { Release(); }

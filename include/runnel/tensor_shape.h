@@ -119,8 +119,8 @@ class RUNNEL_API PartialTensorShape {
   // Belongs to the object, not to its value, so copies and assignments leave it alone.
   struct FullOnly {
     FullOnly() = default;
-    FullOnly(const FullOnly& /*other*/) {}
-    FullOnly& operator=(const FullOnly& /*other*/) { return *this; }
+    FullOnly(const FullOnly& /*other*/) noexcept {}
+    FullOnly& operator=(const FullOnly& /*other*/) noexcept { return *this; }
     bool set = false;
   };
   int64_t UnusualDim(int64_t axis) const;
@@ -141,7 +141,9 @@ class RUNNEL_API TensorShape : public PartialTensorShape {
   TensorShape(const Dims& dims) : PartialTensorShape(dims) { MustBeFull(); }
   TensorShape(const TensorShapeProto& proto) : PartialTensorShape(proto) { MustBeFull(); }
   TensorShape(const TensorShape& other) : TensorShape() { *this = other; }
+  TensorShape(TensorShape&& other) noexcept : TensorShape() { *this = static_cast<TensorShape&&>(other); }
   TensorShape& operator=(const TensorShape& other) = default;
+  TensorShape& operator=(TensorShape&& other) = default;
   // Throws unless `shape` is fully defined.
   static TensorShape From(const PartialTensorShape& shape);
   static Status BuildTensorShape(Span<const int64_t> dims, TensorShape* shape);

@@ -43,6 +43,9 @@ std::string FormatArgs(const char* format, Span<const FormatArg> args) {
   return fmt::vformat(format, store);
 }
 
+// Short enough that a string needs no memory for it.
+constexpr std::string_view kOutOfMemory = "out of memory";
+
 void FailArgs(StatusCode code, const char* format, Span<const FormatArg> args) {
   throw StatusError(Status(code, FormatArgs(format, args)));
 }
@@ -67,9 +70,16 @@ Status CurrentExceptionStatus() noexcept {
       return {StatusCode::kInternal, "unknown exception"};
     }
   } catch (...) {
-    // Short enough that the string needs no memory.
-    return {StatusCode::kResourceExhausted, "out of memory"};
+    return {StatusCode::kResourceExhausted, kOutOfMemory};
   }
+}
+
+void FailAllocation(size_t bytes) {
+  Fail(StatusCode::kResourceExhausted, "cannot allocate {} bytes: {}", bytes, kOutOfMemory);
+}
+
+bool IsOutOfMemory(const Status& status) {
+  return status.code() == StatusCode::kResourceExhausted && status.message().ends_with(kOutOfMemory);
 }
 
 void RethrowWithContext(std::string_view context) {

@@ -89,6 +89,20 @@ Status Catch(Body&& body) noexcept {
   }
 }
 
+// For an allocation that might have succeeded at another time, unlike one that is past a limit.
+[[noreturn]] void FailAllocation(size_t bytes);
+// Whether the status comes from FailAllocation or std::bad_alloc, whatever context it has been given since.
+bool IsOutOfMemory(const Status& status);
+
+// As Catch, for a caller that takes failure to say something of its input. Running out of memory does not, and is
+// thrown on.
+template <class Body>
+Status CatchBadInput(Body&& body) {
+  Status status = Catch(body);
+  if (!status.ok() && IsOutOfMemory(status)) ThrowIfError(status);
+  return status;
+}
+
 // Arithmetic on sizes that come from users; overflow is INVALID_ARGUMENT.
 int64_t CheckedAdd(int64_t a, int64_t b);
 int64_t CheckedMul(int64_t a, int64_t b);

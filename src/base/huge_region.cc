@@ -30,7 +30,7 @@ char* AlignUp(char* address, size_t alignment) { return address + -reinterpret_c
 HugeRegion::HugeRegion(size_t bytes)
     : size_(bytes + kPageBytes),
       start_(static_cast<char*>(mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
-  if (start_ == MAP_FAILED) Fail(StatusCode::kResourceExhausted, "cannot allocate {} bytes", bytes);
+  if (start_ == MAP_FAILED) FailAllocation(bytes);
   next_ = AlignUp(start_, kPageBytes);
   // A last page that would be partly empty stays in small ones.
   madvise(next_, bytes / kPageBytes * kPageBytes, MADV_HUGEPAGE);

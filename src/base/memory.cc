@@ -24,8 +24,11 @@ bool ExceedsMachine(size_t bytes) {
 
 void* AllocateBytes(size_t bytes) {
   const bool large = bytes >= kHugePage;
-  void* block = bytes >= 128 * kHugePage && ExceedsMachine(bytes) ? nullptr : std::malloc(bytes);
-  if (block == nullptr) Fail(StatusCode::kResourceExhausted, "cannot allocate {} bytes", bytes);
+  if (bytes >= 128 * kHugePage && ExceedsMachine(bytes)) {
+    Fail(StatusCode::kResourceExhausted, "cannot allocate {} bytes, which is more than the machine has", bytes);
+  }
+  void* block = std::malloc(bytes);
+  if (block == nullptr) FailAllocation(bytes);
   if (large && HugeRegion::PagesAreCheap()) {
     const size_t skip = -reinterpret_cast<uintptr_t>(block) % kHugePage;
     const size_t length = (bytes - skip) / kHugePage * kHugePage;

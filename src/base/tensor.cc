@@ -100,7 +100,7 @@ Tensor& Tensor::operator=(const Tensor& other) { return *this = Tensor(other); }
 
 Tensor& Tensor::operator=(Tensor&& other) noexcept {
   if (this == &other) return *this;
-  shape_ = other.shape_;
+  shape_ = std::move(other.shape_);
   dtype_ = other.dtype_;
   data_ = std::exchange(other.data_, nullptr);
   // Last, since `other` may live inside what this drops.

@@ -100,10 +100,10 @@ class Inference {
     if (never) return;
     switch (op.kind) {
       case Op::Kind::kKernel:
-        if (!Catch([&] { InferKernel(op); }).ok()) Reset(op, false);
+        if (!CatchBadInput([&] { InferKernel(op); }).ok()) Reset(op, false);
         break;
       case Op::Kind::kBranch:
-        if (!Catch([&] { InferBranch(op); }).ok()) Reset(op, false);
+        if (!CatchBadInput([&] { InferBranch(op); }).ok()) Reset(op, false);
         break;
       case Op::Kind::kBoth:
       case Op::Kind::kEither:

@@ -38,7 +38,7 @@ void ResolveHandles(Rewriter& rewriter) {
   for (Op* op : rewriter.program().Ops()) {
     if (MakesNamedVariable(*op) && op->record->has_kernel()) {
       Tensor handle;
-      if (Catch([&] { handle = EvaluateOp(*op, {}, rewriter.environment())[0]; }).ok()) {
+      if (CatchBadInput([&] { handle = EvaluateOp(*op, {}, rewriter.environment())[0]; }).ok()) {
         rewriter.Forward(op, rewriter.Constant(handle));
       }
     } else if (op->kind == Op::Kind::kKernel && !op->inputs.empty() && op->inputs[0]->is_constant() &&

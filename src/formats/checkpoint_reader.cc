@@ -98,7 +98,7 @@ class V2Reader final : public CheckpointReader {
   explicit V2Reader(std::string_view prefix) : CheckpointReader(prefix), index_(BundleIndex::Read(prefix)) {
     for (const auto& [key, stored] : index_.entries) {
       if (key[0] == '\0') continue;  // A slice.
-      const Status status = Catch([&, &key = key, &stored = stored] {
+      const Status status = CatchBadInput([&, &key = key, &stored = stored] {
         Entry entry{stored.dtype(), stored.shape()};
         for (const TensorSliceProto& slice : stored.slices()) entry.slices.emplace_back(entry.shape, slice);
         entries_.emplace_hint(entries_.end(), key, std::move(entry));

@@ -17,7 +17,7 @@ class V1Reader final : public CheckpointReader {
     for (const std::string& path : paths) {
       Table table = ReadTable(path, "a checkpoint");
       SavedTensorSlices header;
-      const Status status = Catch([&] {
+      const Status status = CatchBadInput([&] {
         Require(table.contains("") && ParseBinaryProto(table.begin()->second, header), "it lists no tensors");
         for (const SavedSliceMeta& tensor : header.meta().tensor()) AddTensor(tensor);
       });

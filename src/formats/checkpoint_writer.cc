@@ -36,7 +36,7 @@ void Publish(const BundleIndex& index, Span<const std::string> data_files, std::
   WriteIndex(index, shards, final_index);
 
   int earlier_shards = -1;
-  if (PathExists(index_path)) Catch([&] { earlier_shards = BundleIndex::Read(prefix).shards; }).IgnoreError();
+  if (PathExists(index_path)) CatchBadInput([&] { earlier_shards = BundleIndex::Read(prefix).shards; }).IgnoreError();
   int linked = 0;
   if (earlier_shards == shards) {
     AtomicFile interim_index(index_path);

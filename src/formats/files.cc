@@ -1,5 +1,6 @@
 #include "formats/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -112,6 +113,18 @@ bool LinkFile(std::string_view from, std::string_view to) {
 
 void TryRemove(std::string_view path) noexcept {
   Catch([&] { static_cast<void>(std::remove(Local(path).c_str())); }).IgnoreError();
+}
+
+std::vector<std::string> NamesInFolder(std::string_view folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(Local(folder).c_str()), closedir);
+  if (listing == nullptr) FailIo("list", folder);
+  std::vector<std::string> names;
+  while (const dirent* entry = (errno = 0, readdir(listing.get()))) {
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+  }
+  if (errno != 0) FailIo("list", folder);
+  std::sort(names.begin(), names.end());
+  return names;
 }
 
 std::vector<std::string> MatchingPaths(std::string_view pattern) {

@@ -38,6 +38,8 @@ void RenameFile(std::string_view from, std::string_view to);
 bool LinkFile(std::string_view from, std::string_view to);
 // Removes a file or an empty folder, if it can.
 void TryRemove(std::string_view path) noexcept;
+// Sorted. Unlike std::filesystem's iterators in GCC 12, this does not end the process when memory runs out.
+std::vector<std::string> NamesInFolder(std::string_view folder);
 // The sorted paths that match a shell pattern.
 std::vector<std::string> MatchingPaths(std::string_view pattern);
 

@@ -25,10 +25,19 @@ constexpr std::string_view kStagingPrefix = ".partial-";
 // These describe one model, and are wrong beside another.
 constexpr std::array kCompanions = {"saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb"};
 
-bool BelongsToModel(const fs::directory_entry& entry) {
-  const std::string name = entry.path().filename();
+bool BelongsToModel(std::string_view name) {
   return name == kSavedModelFile || name == "variables" || name == kAssetsFolder || name.starts_with(kStagingPrefix) ||
          std::ranges::count(kCompanions, name) > 0;
+}
+
+// Moves the files one by one, so that others in `to` stay.
+void MoveTree(const std::string& from, const std::string& to) {
+  if (IsFolder(from)) {
+    for (const std::string& name : NamesInFolder(from)) MoveTree(JoinPath(from, name), JoinPath(to, name));
+  } else if (PathExists(from)) {
+    MakeFolders(FolderOf(to));
+    RenameFile(from, to);
+  }
 }
 
 }  // namespace
@@ -57,7 +66,7 @@ void StagedModel::Commit() {
 bool StagedModel::TrySwap() {
   std::error_code error;
   if (!HasSavedModelFile(destination_) || fs::equivalent(destination_, ".", error) ||
-      !std::all_of(fs::directory_iterator(destination_), {}, BelongsToModel)) {
+      !std::ranges::all_of(NamesInFolder(destination_), BelongsToModel)) {
     return false;
   }
   fs::permissions(staging_, fs::status(destination_).permissions(), error);
@@ -70,16 +79,7 @@ bool StagedModel::TrySwap() {
 }
 
 void StagedModel::MoveFiles() const {
-  std::error_code no_assets;
-  std::vector<fs::path> assets;
-  for (const auto& entry : fs::recursive_directory_iterator(JoinPath(staging_, kAssetsFolder), no_assets)) {
-    if (entry.is_regular_file()) assets.push_back(entry.path());
-  }
-  for (const fs::path& asset : assets) {
-    const std::string to = destination_ / asset.lexically_relative(staging_);
-    MakeFolders(FolderOf(to));
-    RenameFile(asset.string(), to);
-  }
+  MoveTree(JoinPath(staging_, kAssetsFolder), JoinPath(destination_, kAssetsFolder));
   if (const std::string prefix = VariablesPrefix(staging_); PathExists(CheckpointIndexPath(prefix))) {
     MergeCheckpoints({prefix}, VariablesPrefix(destination_));
   }

@@ -44,7 +44,7 @@ bool AreTensorsEqual(const TensorProto& a, const TensorProto& b) {
   // Repeated values are not expanded far beyond what the protos already take.
   const int64_t affordable = (int64_t{1} << 20) + a.ByteSizeLong() + b.ByteSizeLong();
   bool equal = false;
-  Catch([&] {
+  CatchBadInput([&] {
     const TensorShape shape(a.tensor_shape());
     equal = shape == TensorShape(b.tensor_shape()) && shape.num_elements() <= affordable &&
             SameContents(TensorFromProto(a), TensorFromProto(b));

@@ -58,18 +58,19 @@ GraphDef Graph::ToGraphDefDebug() const {
   return def;
 }
 
-const GraphDef& BorrowGraphDef(const Graph& graph, google::protobuf::Arena& arena) {
-  GraphDef& def = *google::protobuf::Arena::CreateMessage<GraphDef>(&arena);
-  graph.ToGraphDefSubRange(&def, graph.num_node_ids());
+BorrowedGraphDef::BorrowedGraphDef(const Graph& graph) {
+  graph.ToGraphDefSubRange(&def_, graph.num_node_ids());
+  std::vector<const NodeDef*> nodes;
   for (const Node* node : graph.op_nodes()) {
-    if (IsAsExported(*node)) {
-      // A message in an arena does not destroy its parts.
-      def.mutable_node()->UnsafeArenaAddAllocated(const_cast<NodeDef*>(&node->def()));
-    } else {
-      Export(*node, *def.add_node());
-    }
+    const bool same = IsAsExported(*node);
+    if (!same) Export(*node, changed_.emplace_back());
+    nodes.push_back(same ? &node->def() : &changed_.back());
   }
-  return def;
+  // Nothing may throw after the first loan, since only the destructor takes them back.
+  def_.mutable_node()->Reserve(static_cast<int>(nodes.size()));
+  for (const NodeDef* node : nodes) def_.mutable_node()->UnsafeArenaAddAllocated(const_cast<NodeDef*>(node));
 }
+
+BorrowedGraphDef::~BorrowedGraphDef() { def_.mutable_node()->UnsafeArenaExtractSubrange(0, def_.node_size(), nullptr); }
 
 }  // namespace runnel

@@ -127,7 +127,7 @@ void Node::UpdateProperties() {
     op_def_ = named;
     kind_ = graph_->flib_def().Contains(type_string()) ? Kind::kFunctionOp : KindOf(type_string());
   }
-  Catch([&] { graph_->SetTypes(*this); }).IgnoreError();
+  CatchBadInput([&] { graph_->SetTypes(*this); }).IgnoreError();
 }
 
 const Edge* Node::FindInputEdge(int index) const {

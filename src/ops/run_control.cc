@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "formats/files.h"
 
 namespace runnel {
 namespace {
@@ -65,10 +66,10 @@ void RunControl::CheckFileAccess(std::string_view path) const {
   // A checkpoint's prefix stands for the files whose names start with it.
   std::error_code error;
   if (const fs::path prefix = WithoutScheme(path); allowed && fs::exists(prefix.native() + ".index", error)) {
-    for (const fs::path& file : fs::directory_iterator(fs::absolute(prefix).parent_path(), error)) {
-      if (file.filename().native().starts_with(prefix.filename().native() + '.')) {
-        allowed = allowed && LiesInside(file.native(), root);
-      }
+    const std::string folder = fs::absolute(prefix).parent_path();
+    for (const std::string& name : NamesInFolder(folder)) {
+      if (name.starts_with(prefix.filename().native() + '.'))
+        allowed = allowed && LiesInside(JoinPath(folder, name), root);
     }
   }
   if (!allowed) {

@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -43,7 +44,7 @@ using Floats = std::vector<float>;
 inline CTensor FloatTensor(const Floats& values, bool is_scalar = false) {
   const int64_t size = std::ssize(values);
   TF_Tensor* tensor = TF_AllocateTensor(TF_FLOAT, &size, is_scalar ? 0 : 1, size * sizeof(float));
-  std::memcpy(TF_TensorData(tensor), values.data(), size * sizeof(float));
+  std::copy(values.begin(), values.end(), static_cast<float*>(TF_TensorData(tensor)));
   return tensor;
 }
 

@@ -1,5 +1,6 @@
 #include "faults/faults.h"
 
+#include <gtest/gtest.h>
 #include <sys/types.h>
 
 #include <atomic>
@@ -8,19 +9,26 @@
 #include <csignal>
 #include <cstdlib>
 #include <new>
+#include <optional>
+
+#include "base/error.h"
 
 namespace runnel::test {
 namespace {
 
 std::atomic<bool> armed{false};
 Fault::Kind armed_kind;
-std::atomic<int64_t> successes_left{0};
+std::atomic<int64_t> countdown{0};
 
-bool IsAboutMemory() { return armed_kind == Fault::Kind::kNoMemory || armed_kind == Fault::Kind::kNoLargeMemory; }
+bool IsAboutMemory() { return armed_kind != Fault::Kind::kDiskFull && armed_kind != Fault::Kind::kKilled; }
 
-bool AllocationFails() { return armed && IsAboutMemory() && successes_left-- == 0; }
+bool AllocationFails() {
+  if (!armed || !IsAboutMemory()) return false;
+  const int64_t left = countdown--;
+  return left == 0 || (left < 0 && armed_kind == Fault::Kind::kNoMoreMemory);
+}
 
-bool ChangeFails() { return armed && !IsAboutMemory() && successes_left-- <= 0; }
+bool ChangeFails() { return armed && !IsAboutMemory() && countdown-- <= 0; }
 
 int FailChange() {
   if (armed_kind == Fault::Kind::kKilled) std::raise(SIGKILL);
@@ -32,13 +40,30 @@ int FailChange() {
 
 Fault::Fault(Kind kind, int64_t successes) {
   armed_kind = kind;
-  successes_left = successes;
+  countdown = successes;
   armed = true;
 }
 
 Fault::~Fault() { armed = false; }
 
-bool Fault::happened() { return successes_left < 0; }
+int64_t Fault::successes_left() { return countdown; }
+
+void FailEachAllocation(FunctionRef<void()> before, FunctionRef<void()> body, FunctionRef<void(bool ok)> after) {
+  before();
+  body();  // What is made once a process is then out of the way.
+  for (const Fault::Kind kind : kMemoryFaults) {
+    int64_t successes = 0;
+    do {
+      before();
+      std::optional<Fault> fault(std::in_place, kind, successes++);
+      const Status status = Catch(body);
+      fault.reset();
+      ASSERT_TRUE(status.ok() || status.code() == StatusCode::kResourceExhausted) << successes << " " << status;
+      after(status.ok());
+    } while (Fault::happened() && !testing::Test::HasFailure());
+    EXPECT_TRUE(successes > 10 || kind == Fault::Kind::kNoLargeMemory) << successes;
+  }
+}
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker chooses these names.
 extern "C" {
@@ -64,7 +89,7 @@ int __wrap_link(const char* from, const char* to) { return ChangeFails() ? FailC
 
 }  // namespace runnel::test
 
-// Protobuf's containers cannot be destroyed once they have failed to get an element, or a table of 2^n pointers.
+// What kNoLargeMemory spares: protobuf's elements, and its tables of 2^n pointers.
 void* operator new(size_t bytes) {
   using namespace runnel::test;
   const bool spared = armed && armed_kind == Fault::Kind::kNoLargeMemory && (bytes < 300 || std::has_single_bit(bytes));

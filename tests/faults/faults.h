@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "base/function_ref.h"
+
 namespace runnel::test {
 
 // While it lives, one call goes wrong: the one that comes after `successes` others of its kind.
@@ -11,7 +13,8 @@ class Fault {
  public:
   enum class Kind : uint8_t {
     kNoMemory,       // An allocation fails.
-    kNoLargeMemory,  // Only that of a tensor or a large block does, for calls that build protocol buffers.
+    kNoMoreMemory,   // So do all later ones.
+    kNoLargeMemory,  // Only that of a tensor or a large block fails.
     kDiskFull,       // A change to a file fails, and so do all later ones.
     kKilled,         // The process is killed before a change to a file, or half-way through a write.
   };
@@ -22,7 +25,18 @@ class Fault {
   ~Fault();
 
   // Whether the latest Fault came about.
-  static bool happened();
+  static bool happened() { return successes_left() < 0; }
+  static int64_t successes_left();
 };
+
+#ifdef RUNNEL_PRIVATE_PROTOBUF
+inline constexpr Fault::Kind kMemoryFaults[] = {Fault::Kind::kNoMemory, Fault::Kind::kNoMoreMemory};
+#else
+// The shared protobuf's maps and lists cannot be destroyed once they have failed to grow.
+inline constexpr Fault::Kind kMemoryFaults[] = {Fault::Kind::kNoLargeMemory};
+#endif
+
+// Calls `body` with each of its allocations failing in turn, and `after` with what it ended with.
+void FailEachAllocation(FunctionRef<void()> before, FunctionRef<void()> body, FunctionRef<void(bool ok)> after);
 
 }  // namespace runnel::test

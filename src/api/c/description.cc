@@ -69,6 +69,7 @@ void WriteTensor(const TF_Tensor* tensor, TensorProto* proto) {
 
 Node* Finish(TF_OperationDescription& desc) {
   const std::string name = desc.builder.node_name();
+  if (IsOutOfMemory(desc.mistake)) ThrowIfError(desc.mistake);
   if (!desc.mistake.ok()) Reject("cannot build the operation '{}': {}", name, desc.mistake.message());
   Require(desc.graph.Find(name) == nullptr, "Duplicate node name in graph: '{}'", name);
   if (!desc.colocation.empty()) desc.builder.Attr(kColocationAttrName, desc.colocation);

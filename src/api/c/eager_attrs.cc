@@ -17,12 +17,15 @@ namespace {
 void Set(TFE_Op* op, const char* name, TF_Status* status, FunctionRef<Attr()> make) {
   Guard(status, [&] {
     Given(op, "the op");
-    const Status result = Catch([&] { op->SetAttr(Text(name, "an attribute's name"), make()); });
-    if (result.ok()) return;
-    const Status named(result.code(), Format("the attribute '{}' of {}: {}", TextOrEmpty(name), op->signature->name(),
-                                             result.message()));
-    if (status == nullptr) op->mistake.Update(named);
-    ThrowIfError(named);
+    const Status result = Catch([&] {
+      try {
+        op->SetAttr(Text(name, "an attribute's name"), make());
+      } catch (...) {
+        RethrowWithContext(Format("the attribute '{}' of {}", TextOrEmpty(name), op->signature->name()));
+      }
+    });
+    if (status == nullptr) op->mistake.Update(result);
+    ThrowIfError(result);
   });
 }
 

@@ -64,10 +64,7 @@ TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* pos) {
 }
 
 void TF_GraphToGraphDef(TF_Graph* graph, TF_Buffer* output_graph_def, TF_Status* status) {
-  WithGraph(graph, status, [&] {
-    google::protobuf::Arena arena;
-    Fill(output_graph_def, BorrowGraphDef(graph->graph, arena));
-  });
+  WithGraph(graph, status, [&] { Fill(output_graph_def, *BorrowedGraphDef(graph->graph)); });
 }
 
 void TF_GraphGetOpDef(TF_Graph* graph, const char* op_name, TF_Buffer* output_op_def, TF_Status* status) {

@@ -115,11 +115,7 @@ Status Env::GetFileSize(const std::string& path, uint64_t* size) {
 
 Status Env::GetChildren(const std::string& folder, std::vector<std::string>* names) {
   names->clear();
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator(); entry.increment(error))
-    names->push_back(entry->path().filename());
-  std::sort(names->begin(), names->end());
-  return Outcome(error, folder);
+  return Catch([&] { *names = NamesInFolder(folder); });
 }
 
 Status Env::GetMatchingPaths(const std::string& pattern, std::vector<std::string>* paths) {
@@ -136,12 +132,23 @@ Status Env::DeleteFile(const std::string& path) { return Outcome(unlink(path.c_s
 Status Env::DeleteDir(const std::string& path) { return Outcome(rmdir(path.c_str()) == 0, path); }
 
 Status Env::DeleteRecursively(const std::string& path, int64_t* undeleted_files, int64_t* undeleted_dirs) {
-  std::error_code error;
-  const Status status = fs::remove_all(path, error) == 0 && !error ? IoStatus(ENOENT, path) : Outcome(error, path);
   *undeleted_files = 0;
-  *undeleted_dirs = status.ok() ? 0 : 1;
-  for (fs::recursive_directory_iterator entry(path, error); entry != fs::end(entry); entry.increment(error))
-    ++*(entry->is_directory(error) ? undeleted_dirs : undeleted_files);
+  *undeleted_dirs = 0;
+  struct stat facts = {};
+  const bool is_folder = lstat(path.c_str(), &facts) != 0 || S_ISDIR(facts.st_mode);
+  Status status = !is_folder ? Status() : Catch([&] {
+    Status first;
+    for (const std::string& name : NamesInFolder(path)) {
+      int64_t files = 0;
+      int64_t folders = 0;
+      first.Update(DeleteRecursively(JoinPath(path, name), &files, &folders));
+      *undeleted_files += files;
+      *undeleted_dirs += folders;
+    }
+    ThrowIfError(first);
+  });
+  if (status.ok()) status = is_folder ? DeleteDir(path) : DeleteFile(path);
+  if (!status.ok()) ++*(is_folder ? undeleted_dirs : undeleted_files);
   return status;
 }
 

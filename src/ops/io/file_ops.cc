@@ -39,7 +39,7 @@ void MatchingFiles(KernelContext& k) {
     k.control().CheckFileAccess(pattern);
     for (std::string& path : MatchingPaths(pattern)) {
       // The message does not give away the name.
-      if (!Catch([&] { k.control().CheckFileAccess(path); }).ok()) {
+      if (!CatchBadInput([&] { k.control().CheckFileAccess(path); }).ok()) {
         Fail(StatusCode::kPermissionDenied, "'{}' matches a file outside the session's folder", pattern.view());
       }
       paths.push_back(std::move(path));
