@@ -32,14 +32,14 @@ test-packages: package
 
 # $(call instrumented,NAME,SANITIZERS,TARGETS) builds with Clang in $(BUILD)-NAME.
 instrumented = tools/setup build sanitize && \
-	CC=clang-19 CXX=clang++-19 cmake -S . -B $(BUILD)-$(1) -G Ninja -DRUNNEL_SANITIZE=$(2) && \
+	CC=clang-19 CXX=clang++-19 cmake -S . -B $(BUILD)-$(1) -G Ninja -DRUNNEL_SANITIZE=$(2) $(CMAKE_FLAGS) && \
 	cmake --build $(BUILD)-$(1) --target $(3)
 
 sanitize:
-	$(call instrumented,asan,$(ASAN),tests)
+	$(call instrumented,asan,$(ASAN),all tests)
 	ctest --test-dir $(BUILD)-asan --output-on-failure
-	$(call instrumented,tsan,thread,safety_test state_test)
-	ctest --test-dir $(BUILD)-tsan --output-on-failure -R '^(safety|state)$$'
+	$(call instrumented,tsan,thread,all tests)
+	ctest --test-dir $(BUILD)-tsan --output-on-failure
 
 fuzz:
 	$(call instrumented,asan,$(ASAN),runnel_fuzz)

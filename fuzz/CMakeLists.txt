@@ -21,7 +21,8 @@ add_test(NAME fuzz COMMAND fuzz_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT
 
 if(RUNNEL_SANITIZE MATCHES fuzzer-no-link)
   # Coverage of the targets' own code would only distract.
-  target_compile_options(runnel_fuzz_targets PUBLIC -fno-sanitize=fuzzer-no-link)
   add_executable(runnel_fuzz EXCLUDE_FROM_ALL main.cc)
+  target_compile_options(runnel_fuzz_targets PRIVATE -fno-sanitize=fuzzer-no-link)
+  target_compile_options(runnel_fuzz PRIVATE -fno-sanitize=fuzzer-no-link)
   target_link_libraries(runnel_fuzz PRIVATE runnel_fuzz_targets ${RUNNEL_LAYERS} -fsanitize=fuzzer)
 endif()

@@ -14,6 +14,12 @@
 #include "safety/support.h"
 #include "support/temp_folder.h"
 
+// glibc's newlocale loses its copy of LOCPATH.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() { return "leak:argz_add_sep"; }
+// A forked child starts threads. NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() { return "die_after_fork=0"; }
+
 namespace runnel::test {
 namespace {
 
