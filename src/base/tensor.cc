@@ -1,6 +1,9 @@
 #include "runnel/tensor.h"
 
+// Clang has this header only where its sanitizer runtime is installed.
+#if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
+#endif
 
 #include <algorithm>
 #include <cstdlib>
@@ -28,9 +31,11 @@ class OwnedBuffer final : public TensorBuffer {
     }
     const size_t bytes = sizeof(OwnedBuffer) + Tensor::kAlignment + count * size;
     auto* buffer = new (AllocateBytes(bytes)) OwnedBuffer(type, count);
+#ifdef ASAN_POISON_MEMORY_REGION
     // What aligning leaves over would hide small overruns from AddressSanitizer.
     char* end = static_cast<char*>(buffer->elements()) + count * size;
     ASAN_POISON_MEMORY_REGION(end, reinterpret_cast<char*>(buffer) + bytes - end);
+#endif
     return buffer;
   }
 
