@@ -1,9 +1,11 @@
 // GraphDefBuilder, Node and Graph, and what surrounds them: sessions by name, files, views and macros.
 
+#include <filesystem>
 #include <set>
 #include <thread>
 
 #include "cc_api/expect.h"
+#include "support/temp_folder.h"
 #include "tensorflow/cc/saved_model/loader.h"
 #include "tensorflow/core/graph/graph_def_builder.h"
 #include "tensorflow/core/public/session.h"
@@ -254,6 +256,25 @@ TEST_F(Difference, ProtosGoThroughFiles) {
   ASSERT_OK(env->DeleteRecursively(folder, &files, &folders));
   EXPECT_EQ(files + folders, 0);
   EXPECT_CODE(NOT_FOUND, ReadBinaryProto(env, binary, &read[0]));
+}
+
+TEST(Env, DeletesATreeButNotWhatItLinksTo) {
+  Env* env = Env::Default();
+  const runnel::test::TempFolder folder;
+  ASSERT_OK(env->RecursivelyCreateDir(folder / "tree/a/b"));
+  ASSERT_OK(env->CreateDir(folder / "other"));
+  ASSERT_OK(WriteStringToFile(env, folder / "tree/a/b/file", "x"));
+  ASSERT_OK(WriteStringToFile(env, folder / "other/file", "x"));
+  std::filesystem::create_directory_symlink(folder / "other", folder / "tree/a/link");
+
+  int64 files = -1, folders = -1;
+  ASSERT_OK(env->DeleteRecursively(folder / "tree", &files, &folders));
+  EXPECT_EQ(files, 0);
+  EXPECT_EQ(folders, 0);
+  ASSERT_OK(env->FileExists(folder / "other/file"));
+  EXPECT_CODE(NOT_FOUND, env->DeleteRecursively(folder / "tree", &files, &folders));
+  EXPECT_EQ(files, 0);
+  EXPECT_EQ(folders, 1);
 }
 
 TEST(SavedModel, LoadsWholeLiteAndInSteps) {

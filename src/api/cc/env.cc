@@ -26,6 +26,22 @@ Status Outcome(const std::error_code& error, const std::string& path) {
   return error ? IoStatus(error.value(), path) : Status();
 }
 
+// Deletes what it can without following links, counts what stays, and returns the first failure.
+Status DeleteTree(const std::string& path, int64_t& files_left, int64_t& folders_left) {
+  struct stat facts = {};
+  if (lstat(path.c_str(), &facts) == 0 && !S_ISDIR(facts.st_mode)) {
+    Status status = Outcome(unlink(path.c_str()) == 0, path);
+    if (!status.ok()) ++files_left;
+    return status;
+  }
+  std::vector<std::string> names;
+  Status status = Catch([&] { names = NamesInFolder(path); });
+  for (const std::string& name : names) status.Update(DeleteTree(JoinPath(path, name), files_left, folders_left));
+  if (status.ok()) status = Outcome(rmdir(path.c_str()) == 0, path);
+  if (!status.ok()) ++folders_left;
+  return status;
+}
+
 class LocalInput final : public RandomAccessFile {
  public:
   explicit LocalInput(const std::string& path) : file_(path) {}
@@ -134,22 +150,7 @@ Status Env::DeleteDir(const std::string& path) { return Outcome(rmdir(path.c_str
 Status Env::DeleteRecursively(const std::string& path, int64_t* undeleted_files, int64_t* undeleted_dirs) {
   *undeleted_files = 0;
   *undeleted_dirs = 0;
-  struct stat facts = {};
-  const bool is_folder = lstat(path.c_str(), &facts) != 0 || S_ISDIR(facts.st_mode);
-  Status status = !is_folder ? Status() : Catch([&] {
-    Status first;
-    for (const std::string& name : NamesInFolder(path)) {
-      int64_t files = 0;
-      int64_t folders = 0;
-      first.Update(DeleteRecursively(JoinPath(path, name), &files, &folders));
-      *undeleted_files += files;
-      *undeleted_dirs += folders;
-    }
-    ThrowIfError(first);
-  });
-  if (status.ok()) status = is_folder ? DeleteDir(path) : DeleteFile(path);
-  if (!status.ok()) ++*(is_folder ? undeleted_dirs : undeleted_files);
-  return status;
+  return Catch([&] { ThrowIfError(DeleteTree(path, *undeleted_files, *undeleted_dirs)); });
 }
 
 Status Env::RenameFile(const std::string& from, const std::string& to) {
