@@ -1,5 +1,5 @@
-# Each folder that holds a *_test.cc becomes one program, FOLDER_test, of all its .cc files. The programs link the
-# library's objects, so that they can also reach the kernels and the op records.
+# The folders mirror src/. Each that holds a *_test.cc becomes one program, FOLDER_test, of all the .cc files below it.
+# The programs link the library's objects, so that they can also reach the kernels and the op records.
 find_package(GTest REQUIRED)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
@@ -11,14 +11,14 @@ target_compile_options(runnel_testing PUBLIC -O0)
 runnel_precompile(runnel_testing <gmock/gmock.h> <runnel/graph.h> <support/testing.h>)
 
 add_custom_target(tests)
-file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
 list(TRANSFORM test_files REPLACE "/.*" "")
 list(REMOVE_DUPLICATES test_files)
 if(RUNNEL_SANITIZE MATCHES thread)
   list(REMOVE_ITEM test_files faults) # It replaces operator new, which ThreadSanitizer does not allow.
 endif()
 foreach(folder ${test_files})
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   add_executable(${folder}_test EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(${folder}_test PRIVATE runnel_testing ${RUNNEL_LAYERS})
   # The shared precompiled header was made with this flag.

@@ -1,4 +1,4 @@
-// Signatures, tensor protos, function libraries, import and shape inference. tests/cc_api has builders and editing.
+// Signatures, tensor protos, function libraries, import and shape inference. tests/api/cc has builders and editing.
 
 #include <google/protobuf/text_format.h>
 

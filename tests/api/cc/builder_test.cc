@@ -4,7 +4,7 @@
 #include <set>
 #include <thread>
 
-#include "cc_api/expect.h"
+#include "api/cc/expect.h"
 #include "support/temp_folder.h"
 #include "tensorflow/cc/saved_model/loader.h"
 #include "tensorflow/core/graph/graph_def_builder.h"

@@ -1,6 +1,6 @@
 // Input, Scope, the op classes and ClientSession.
 
-#include "cc_api/expect.h"
+#include "api/cc/expect.h"
 #include "tensorflow/cc/client/client_session.h"
 #include "tensorflow/cc/ops/extra_ops.h"
 #include "tensorflow/cc/ops/resource_variable_ops.h"

@@ -1,7 +1,7 @@
 #include <numeric>
 #include <thread>
 
-#include "state/checks.h"
+#include "ops/state/checks.h"
 
 namespace runnel::test {
 namespace {

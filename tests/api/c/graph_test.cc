@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "c_api/client.h"
+#include "api/c/client.h"
 #include "runnel/proto/api_def.pb.h"
 #include "runnel/proto/kernel_def.pb.h"
 

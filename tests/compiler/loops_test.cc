@@ -1,6 +1,6 @@
 // Recurrent loops in their usual spellings.
 
-#include "model.h"
+#include "compiler/model.h"
 #include "runnel/status.h"
 
 namespace runnel::test {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "state/checks.h"
+#include "ops/state/checks.h"
 
 namespace runnel::test {
 namespace {

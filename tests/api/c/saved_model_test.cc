@@ -3,7 +3,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "c_api/client.h"
+#include "api/c/client.h"
 #include "formats/checkpoint.h"
 #include "formats/files.h"
 #include "runnel/proto/meta_graph.pb.h"
@@ -46,7 +46,7 @@ class SavedModelTest : public CApiTest {
     return FloatsOf(CTensor(tensor));
   }
 
-  const std::string text = ReadWholeFile("tests/c_api/keras3_model.pbtxt");
+  const std::string text = ReadWholeFile("tests/api/c/keras3_model.pbtxt");
   const TempFolder model;
   const TempFolder copy;
 };

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "model.h"
+#include "compiler/model.h"
 
 namespace runnel::test {
 namespace {

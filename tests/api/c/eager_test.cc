@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "c_api/client.h"
+#include "api/c/client.h"
 #include "tensorflow/c/eager/c_api_experimental.h"
 
 namespace runnel::test {

@@ -1,4 +1,4 @@
-#include "model.h"
+#include "compiler/model.h"
 
 #include "base/error.h"
 #include "simd/isa.h"

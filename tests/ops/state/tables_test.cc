@@ -5,7 +5,7 @@
 #include <map>
 #include <random>
 
-#include "state/checks.h"
+#include "ops/state/checks.h"
 
 namespace runnel::test {
 namespace {
