@@ -5,7 +5,7 @@
 #include <map>
 #include <random>
 
-#include "ops/state/checks.h"
+#include "support/state.h"
 
 namespace runnel::test {
 namespace {

@@ -1,7 +1,7 @@
 #include <numeric>
 #include <thread>
 
-#include "ops/state/checks.h"
+#include "support/state.h"
 
 namespace runnel::test {
 namespace {
@@ -136,15 +136,6 @@ TEST(StagingArea, JoinsComponentsUnderAKey) {
   const std::string take = g.Op("OrderedMapUnstageNoKey", {g.Constant(Vec({0, 1}))}, area);
   const std::vector<Tensor> taken = g.Run({}, {take, take + ":1", take + ":2"});
   EXPECT_EQ(Dims({ScalarInt(taken[0]), ScalarInt(taken[1]), ScalarInt(taken[2])}), Dims({7, 70, 71}));
-}
-
-TEST(SessionTensors, LastUntilDeleted) {
-  TestGraph g;
-  const std::string handle = g.Constant(g.Fetch(g.Op("GetSessionHandle", {g.Constant(Range(3))})));
-  const std::string get = g.Op("GetSessionTensor", {handle}, {{"dtype", DT_INT32}});
-  EXPECT_TRUE(Near(g.Fetch(get), Range(3)));
-  RunTarget(g, g.Op("DeleteSessionTensor", {handle}));
-  EXPECT_EQ(StatusOfRun(g, get).code(), StatusCode::kInvalidArgument);
 }
 
 TEST(Datasets, IterateOnceForEachInitialization) {

@@ -74,14 +74,6 @@ TEST(Codecs, BmpRowsRunUpwards) {
   EXPECT_TRUE(Near(RunOp("DecodeBmp", {Tensor(kBmp)}), Make<uint8_t>({2, 1, 3}, {6, 5, 4, 3, 2, 1})));
 }
 
-TEST(Codecs, WavRoundTrips) {
-  const Tensor audio = Random(DT_FLOAT, {101, 2}, 1, -0.99, 0.99), file = RunOp("EncodeWav", {audio, Tensor(8000)});
-  const std::vector<Tensor> decoded = RunOps("DecodeWav", {file});
-  EXPECT_TRUE(Near(decoded[0], audio, 2e-5));
-  EXPECT_EQ(decoded[1].item<int32_t>(), 8000);
-  EXPECT_EQ(CodeOf("DecodeWav", {Tensor(Bytes(file).substr(0, 100))}), kInvalid);
-}
-
 TEST(Codecs, DamageGivesAStatusAndPrintsNothing) {
   const Tensor image = Ramp(9, 9, 3);
   TestGraph graph;

@@ -1,5 +1,7 @@
 #pragma once
 
+// For tests of ops with effects.
+
 #include <string>
 
 #include "base/error.h"
