@@ -108,8 +108,9 @@ class Bench {
     const Floats weights(convolver.WeightFloats());
     const Floats scratch(convolver.ScratchFloats(pool_.threads(), 1));
     const ChannelSlab slab[] = {{input.data(), transposed ? layer.outputs : layer.inputs}};
-    Report(layer.Name(method), layer.Operations(),
-           [&] { convolver.Run({slab, weights.data(), output.data(), {.min = 0}, scratch.data()}, pool_); });
+    Report(layer.Name(method), layer.Operations(), [&] {
+      convolver.Run({slab, weights.data(), output.data(), {.min = 0}, scratch.data(), weights.data()}, pool_);
+    });
   }
 
   // An inverted bottleneck around `depthwise`, whole and as three convolutions.

@@ -8,6 +8,12 @@
 #include "formats/crc32c.h"
 
 namespace runnel::fuzz {
+namespace {
+
+// A pass that leaves a malformed program fails with INTERNAL, which is a finding.
+const int kVerifies = setenv("RUNNEL_VERIFY", "1", 1);
+
+}  // namespace
 
 bool Attempt(FunctionRef<void()> body) {
   const Status status = Catch(body);

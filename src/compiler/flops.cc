@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/contraction/fused.h"
+
 namespace runnel::ir {
 
 double FlopsOf(const Op& op) {
@@ -14,7 +16,7 @@ double FlopsOf(const Op& op) {
   const auto size = [](const Shape& shape) { return static_cast<double>(shape.num_elements()); };
   const Shape& output = op.output()->shape;
 
-  if (op.is("MatMul") || op.is("_FusedMatMul") || op.type().starts_with("BatchMatMul")) {
+  if (op.is("MatMul") || op.is(kFusedMatMul) || op.type().starts_with("BatchMatMul")) {
     const Shape& a = op.inputs[0]->shape;
     const bool transposed = op.attrs.BoolOr("transpose_a", false) || op.attrs.BoolOr("adj_x", false);
     return a.rank() < 2 ? 0 : 2 * size(output) * static_cast<double>(a[transposed ? -2 : -1]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/evaluate.h"
+#include "ops/variable.h"
 
 namespace runnel::ir {
 namespace {
@@ -52,9 +53,9 @@ class FactsContext final : public ShapeContext {
 Facts Join(const Facts& a, const Facts& b) {
   if (a.never || b.never) {
     const Facts& only = a.never ? b : a;
-    return {.shape = only.shape, .list = only.list, .never = only.never};
+    return {.shape = only.shape, .list = only.list, .never = only.never, .aliases_variable = only.aliases_variable};
   }
-  Facts joined{.shape = CommonShape(a.shape, b.shape)};
+  Facts joined{.shape = CommonShape(a.shape, b.shape), .aliases_variable = a.aliases_variable || b.aliases_variable};
   if (a.list != nullptr && b.list != nullptr) {
     ListFacts list{a.list->length == b.list->length ? a.list->length : kUnknownDim,
                    a.list->element ? a.list->element : b.list->element};
@@ -65,7 +66,8 @@ Facts Join(const Facts& a, const Facts& b) {
 }
 
 bool SameShapeFacts(const Facts& a, const Facts& b) {
-  return a.never == b.never && a.shape == b.shape && (a.list == b.list || (a.list && b.list && *a.list == *b.list));
+  return a.never == b.never && a.aliases_variable == b.aliases_variable && a.shape == b.shape &&
+         (a.list == b.list || (a.list && b.list && *a.list == *b.list));
 }
 
 // Only moves the elements of its first `count` inputs about, so it can run on tensors with unknown elements.
@@ -101,6 +103,9 @@ class Inference {
     switch (op.kind) {
       case Op::Kind::kKernel:
         if (!CatchBadInput([&] { InferKernel(op); }).ok()) Reset(op, false);
+        if (folding_.count() > 0) environment_.control.CheckAfterFolding(std::exchange(folding_, {}));
+        if (op.is("_ReadReference") || (op.has(kView) && op.inputs[0]->aliases_variable))
+          op.output()->aliases_variable = true;
         break;
       case Op::Kind::kBranch:
         if (!CatchBadInput([&] { InferBranch(op); }).ok()) Reset(op, false);
@@ -145,7 +150,8 @@ class Inference {
     if (known == variable_shapes_.end()) return;
     if (op.is("ReadVariableOp") || op.is("_ReadReference")) {
       op.output()->shape = known->second;
-    } else if (op.is("VariableShape")) {
+    } else if (op.is("VariableShape") && VariableOf(*op.inputs[0]->constant).is_initialized() &&
+               known->second.IsFullyDefined()) {
       SetConstant(*op.output(), IntVector(known->second.dim_sizes(), op.output()->type));
     } else if (op.is("ResourceGather") && op.attrs.Int("batch_dims") == 0) {
       op.output()->shape = op.inputs[1]->shape.Concatenate(known->second.Sub(1));
@@ -173,25 +179,23 @@ class Inference {
     };
     if (op.guard != nullptr && out_bytes > kFoldBytes && std::ranges::any_of(op.outputs, outgrows)) return;
 
-    struct Folded {
-      std::vector<Tensor> outputs;
-      std::vector<std::shared_ptr<const void>> sources;
-    };
     const auto fold = [&] {
-      auto folded = std::make_shared<Folded>(Folded{EvaluateOp(op, inputs, environment_), {}});
-      for (const Value* input : op.inputs) folded->sources.push_back(input->holder);
+      const auto start = RunControl::Clock::now();
+      auto folded = std::make_shared<const std::vector<Tensor>>(EvaluateOp(op, inputs, environment_));
+      folding_ = RunControl::Clock::now() - start;
       return folded;
     };
-    // Large results are known to other caches by their buffers, so every plan must get the same ones.
+    // Large results are known to other caches by their buffers, so every plan must get the same ones. Those of large
+    // inputs are slow to make again. The program keeps every holder, so a chain of folds is found link by link.
     std::shared_ptr<const void> holder;
-    if (out_bytes > 256) {
+    if (out_bytes > 256 || in_bytes > kFoldBytes / 16) {
       std::string key = Format("fold {} ", op.type());
       op.attrs.AppendKey(key);
       for (const Tensor& input : inputs) AppendTensorKey(input, key);
       holder = environment_.host.derived.FindOrMake(key, fold);
     }
-    const std::vector<Tensor> results =
-        holder != nullptr ? static_cast<const Folded*>(holder.get())->outputs : EvaluateOp(op, inputs, environment_);
+    const std::vector<Tensor> results = holder != nullptr ? *static_cast<const std::vector<Tensor>*>(holder.get())
+                                                          : EvaluateOp(op, inputs, environment_);
     for (size_t i = 0; i < results.size(); ++i) {
       SetConstant(*op.outputs[i], results[i]);
       op.outputs[i]->holder = holder;
@@ -283,7 +287,8 @@ class Inference {
     const size_t carried = loop.inputs.size();
     const bool refine = ++depth_ <= kDeepestRefinedLoop;
     for (size_t i = 0; i < carried; ++i) {
-      static_cast<Facts&>(*body.arguments[i]) = refine ? Join(*loop.inputs[i], {.never = true}) : Facts();
+      static_cast<Facts&>(*body.arguments[i]) =
+          refine ? Join(*loop.inputs[i], {.never = true}) : Facts{.aliases_variable = true};
     }
     for (bool changed = true; changed;) {
       for (Op* op = body.first; op != nullptr; op = op->next) Infer(*op);
@@ -305,6 +310,7 @@ class Inference {
   KernelEnvironment& environment_;
   const VariableShapes& variable_shapes_;
   int depth_ = 0;
+  RunControl::Clock::duration folding_{};  // Spent on the op in hand, if its result is shared.
 };
 
 }  // namespace

@@ -41,6 +41,9 @@ struct Facts {
   std::shared_ptr<const ListFacts> list;
   // Never computed, so it constrains nothing that it is merged with.
   bool never = false;
+  // May be the very memory of a reference variable, which a later op may overwrite. A copy of it is then not the same
+  // as it, and neither is reading it later.
+  bool aliases_variable = false;
 };
 inline constexpr int32_t kUnknownElement = std::numeric_limits<int32_t>::min();
 
@@ -91,6 +94,10 @@ struct Op : OpInstance {
   uint32_t flags = 0;  // The record's, with kStateful worked out.
   // A target or the source of a control edge: it runs, and may fail, even if its results are unused.
   bool keep = false;
+  // Only in a program whose steps may overtake one that waits: a number for each loop and each op that may wait, and
+  // for a stateful op, the numbers of those that must have ended before it starts.
+  int obstacle = -1;
+  std::vector<int> awaits;
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
   Value* guard = nullptr;

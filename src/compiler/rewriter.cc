@@ -1,9 +1,11 @@
 #include "compiler/rewriter.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/flops.h"
 #include "compiler/signatures.h"
+#include "ops/fused/interval.h"
 
 namespace runnel::ir {
 
@@ -77,7 +79,7 @@ Op* FusableUser(const Value* value) {
   const Op* producer = value->producer;
   const bool together =
       user != nullptr && producer != nullptr && user->region == producer->region && user->guard == producer->guard;
-  return together && user->is_pure() && !producer->keep ? user : nullptr;
+  return together && user->is_pure() && CanWaitFor(*producer, *user) ? user : nullptr;
 }
 
 Op* FusableProducer(const Value* value, std::string_view op) {
@@ -87,8 +89,8 @@ Op* FusableProducer(const Value* value, std::string_view op) {
 std::optional<float> UniformFloat(const Value* value) {
   if (!value->is_constant() || value->type != DT_FLOAT || value->constant->NumElements() == 0) return std::nullopt;
   const Span<const float> all = value->constant->values<float>();
-  return std::all_of(all.begin(), all.end(), [&](float x) { return x == all[0]; }) ? std::optional(all[0])
-                                                                                   : std::nullopt;
+  const auto is_first = [&](float x) { return x == all[0] && std::signbit(x) == std::signbit(all[0]); };
+  return std::ranges::all_of(all, is_first) ? std::optional(all[0]) : std::nullopt;
 }
 
 std::optional<Dims> ConstantInts(const Value* value) {
@@ -104,13 +106,30 @@ std::optional<Dims> PermutationOf(const Op* transpose) {
   return order;
 }
 
-bool AliasesVariable(const Value* value) {
-  // Longer chains of views are rare, and taken as aliases so that this stays cheap.
-  constexpr int kLongestChain = 8;
-  for (int steps = 0; value->producer != nullptr && value->producer->has(kView); value = value->producer->inputs[0]) {
-    if (++steps == kLongestChain) return true;
+bool CanWaitFor(const Op& op, const Op& later) {
+  if (&op == &later) return true;
+  if (op.keep) return false;
+  if (std::ranges::none_of(op.inputs, AliasesVariable)) return true;
+  // Further than this is rare, and not worth the time that looking takes.
+  constexpr int kFurthest = 64;
+  const Op* between = op.next;
+  for (int steps = 0; between != nullptr && between != &later && steps < kFurthest; ++steps, between = between->next) {
+    if (between->body != nullptr || (between->has(kStateful) && !between->has(kReadOnly))) return false;
   }
-  return value->made_by("_ReadReference") != nullptr;
+  return between == &later;
+}
+
+VectorFunction VectorFunctionOf(const Op& op) {
+  const VectorFunction function = runnel::VectorFunctionOf(op.type());
+  const bool same_shapes =
+      op.inputs.size() == 2 && op.inputs[0]->shape.IsFullyDefined() && op.inputs[0]->shape == op.inputs[1]->shape;
+  return Broadcasts(function.binary) || same_shapes ? function : VectorFunction();
+}
+
+bool IsFiniteConstant(const Value* value) {
+  return value->is_constant() && value->type == DT_FLOAT &&
+         (value->constant->NumElements() == 0 ||
+          IntervalOf(value->constant->base<float>(), 1, 0, value->constant->NumElements(), 1).is_finite());
 }
 
 bool HasConstantParameters(const Op& op) {

@@ -7,6 +7,7 @@
 
 #include "compiler/inference.h"
 #include "compiler/ir.h"
+#include "ops/math/elementwise.h"
 
 namespace runnel::ir {
 
@@ -53,23 +54,33 @@ class Rewriter {
   VariableShapes variable_shapes_;
 };
 
-// The only user of `value`, if it is a pure op that runs exactly when the producer does; otherwise null.
+// The only user of `value`, if it is a pure op that runs exactly when the producer does, and the producer can wait for
+// it; otherwise null.
 Op* FusableUser(const Value* value);
 // The producer of `value`, under the same conditions, if it is of this type.
 Op* FusableProducer(const Value* value, std::string_view op);
-// The number in a float constant all of whose elements are equal.
+// The number in a float constant all of whose elements are equal, in the sign of zero too.
 std::optional<float> UniformFloat(const Value* value);
 // The elements of an integer constant.
 std::optional<Dims> ConstantInts(const Value* value);
 // The order of a Transpose whose rule has accepted it, without negative axes.
 std::optional<Dims> PermutationOf(const Op* transpose);
-// Whether the value is the very memory of a reference variable, which a later op may overwrite. A copy of it is then
-// not the same as it.
-bool AliasesVariable(const Value* value);
+inline bool AliasesVariable(const Value* value) { return value->aliases_variable; }
+// Whether `op` would read the same inputs at the place of `later`, which follows it in its region.
+bool CanWaitFor(const Op& op, const Op& later);
+// The ops of the gradient functions take two operands of one size, whatever their shapes.
+constexpr bool Broadcasts(simd::Binary function) {
+  using enum simd::Binary;
+  return function != kReluGrad && function != kRelu6Grad && function != kSigmoidGrad && function != kTanhGrad;
+}
+// What the op computes on each element, if its operands broadcast as usual.
+VectorFunction VectorFunctionOf(const Op& op);
 // Whether every input after the first is a constant.
 bool HasConstantParameters(const Op& op);
 // Of the two inputs of a binary op, the one that is not `one`.
 Value* OtherInput(const Op* op, const Value* one);
+// Whether the value is a constant of floats that are all finite.
+bool IsFiniteConstant(const Value* value);
 // Add, AddV2, or BiasAdd over the last axis.
 bool IsAddition(const Op* op);
 

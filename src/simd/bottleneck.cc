@@ -9,6 +9,7 @@
 #include <new>
 
 #include "simd/depthwise.h"
+#include "simd/elementwise.h"
 #include "simd/gemm_kernels.h"
 
 namespace runnel::simd {
@@ -139,22 +140,24 @@ void Bottleneck::RunTask(const BottleneckArgs& args, const Task& task, float* ow
     Multiply(Projection(args, band, first_row * conv.width().output, task.rows.size() * conv.width().output));
 }
 
-// The mean of an image is a row of equal weights times the sums of its rows.
+// The sum of an image is a row of ones times the sums of its rows.
 void Bottleneck::Average(const BottleneckArgs& args, ThreadPool& pool) const {
   const ConvShape& conv = shape_.depthwise;
   const int64_t channels = conv.out_channels;
   const int64_t height = conv.height().output;
-  const float weight = 1 / static_cast<float>(conv.output_pixels());
+  const float one = 1;
   const float* sums = args.scratch + threads_ * worker_floats_;
   const auto product = [&](int64_t image) -> Product {
     return {1,
             channels,
             height,
-            {.data = &weight, .step = 0},
+            {.data = &one, .step = 0},
             {sums + image * height * channels, channels},
             args.means + image * channels};
   };
   MultiplyEach(conv.batch, product, pool);
+  const auto pixels = static_cast<float>(conv.output_pixels());
+  LoopOf(Binary::kDiv, Repeat::kSecond)(args.means, &pixels, args.means, conv.batch * channels);
 }
 
 void Bottleneck::Run(const BottleneckArgs& args, ThreadPool& pool) const {

@@ -7,10 +7,11 @@
 #include <optional>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "base/error.h"
 #include "simd/transpose.h"
 #include "simd/winograd.h"
+#include "simd/winograd_guard.h"
 
 namespace runnel::simd {
 namespace {
@@ -78,41 +79,92 @@ std::optional<ConvShape> Reversed(ConvShape shape) {
   return shape;
 }
 
-// For a reversed shape that has one group, or one for each channel.
+// Winograd's method for the filters that suit it, and the direct one for the others. The weights start with a cache
+// line that says which they were packed for.
+class ChosenByFilter final : public Convolver {
+ public:
+  ChosenByFilter(const ConvShape& shape, int tile)
+      : shape_(shape), winograd_(WinogradConvolver(shape, tile)), direct_(DirectConvolver(shape, false)) {}
+
+  std::string WeightLayout() const override { return winograd_->WeightLayout() + " or " + direct_->WeightLayout(); }
+  int64_t WeightFloats() const override {
+    return kHeader + std::max(winograd_->WeightFloats(), direct_->WeightFloats());
+  }
+  int64_t ScratchFloats(int threads, int slabs) const override {
+    return std::max(winograd_->ScratchFloats(threads, slabs), direct_->ScratchFloats(threads, slabs));
+  }
+
+  void PackWeights(const float* filter, float* weights, ThreadPool& pool) const override {
+    weights[0] = FilterSuitsWinograd(filter, shape_.taps(), shape_.in_channels, shape_.out_channels, pool) ? 1 : 0;
+    ChosenFor(weights).PackWeights(filter, weights + kHeader, pool);
+  }
+
+  void Run(const ConvArgs& args, ThreadPool& pool) const override {
+    ConvArgs chosen = args;
+    chosen.weights += kHeader;
+    ChosenFor(args.weights).Run(chosen, pool);
+  }
+
+ private:
+  static constexpr int64_t kHeader = 16;
+
+  const Convolver& ChosenFor(const float* weights) const { return weights[0] != 0 ? *winograd_ : *direct_; }
+
+  const ConvShape shape_;
+  const std::unique_ptr<Convolver> winograd_;
+  const std::unique_ptr<Convolver> direct_;
+};
+
+// For a reversed shape that has one group, or one for each channel. The weights start with the turned filter.
 class Reversing final : public Convolver {
  public:
   Reversing(const ConvShape& reversed, std::unique_ptr<Convolver> forward)
       : shape_(reversed), forward_(std::move(forward)) {}
 
   std::string WeightLayout() const override { return "reversed " + forward_->WeightLayout(); }
-  int64_t WeightFloats() const override { return forward_->WeightFloats(); }
+  int64_t WeightFloats() const override { return TurnedFloats() + forward_->WeightFloats(); }
   int64_t ScratchFloats(int threads, int slabs) const override { return forward_->ScratchFloats(threads, slabs); }
-  void Run(const ConvArgs& args, ThreadPool& pool) const override { forward_->Run(args, pool); }
 
-  void PackWeights(const float* filter, const float* scale, float* weights, ThreadPool& pool) const override {
+  void Run(const ConvArgs& args, ThreadPool& pool) const override {
+    ConvArgs forward = args;
+    forward.filter = args.weights;
+    forward.weights += TurnedFloats();
+    forward_->Run(forward, pool);
+  }
+
+  void PackWeights(const float* filter, float* weights, ThreadPool& pool) const override {
     const int64_t inputs = shape_.in_channels / shape_.groups;
     const int64_t size = inputs * shape_.out_channels;
-    std::vector<float> turned(shape_.taps() * size);
     pool.For(shape_.taps(), size, [&](int64_t begin, int64_t end) {
       for (int64_t tap = begin; tap < end; ++tap) {
-        TransposeMatrix(filter + (shape_.taps() - 1 - tap) * size, inputs, &turned[tap * size], shape_.out_channels,
+        TransposeMatrix(filter + (shape_.taps() - 1 - tap) * size, inputs, weights + tap * size, shape_.out_channels,
                         shape_.out_channels, inputs);
       }
     });
-    forward_->PackWeights(turned.data(), scale, weights, pool);
+    forward_->PackWeights(weights, weights + TurnedFloats(), pool);
   }
 
  private:
+  int64_t TurnedFloats() const {
+    return WholeLines(shape_.taps() * shape_.in_channels / shape_.groups * shape_.out_channels);
+  }
+
   const ConvShape shape_;
   const std::unique_ptr<Convolver> forward_;
 };
 
 }  // namespace
 
+void CheckSlabs(Span<const ChannelSlab> slabs, int64_t channels) {
+  int64_t given = 0;
+  for (const ChannelSlab& slab : slabs) given += slab.channels;
+  if (given != channels) Fail(StatusCode::kInternal, "a convolution of {} channels was given {}", channels, given);
+}
+
 std::unique_ptr<Convolver> ChooseConvolver(const ConvShape& shape, bool packed_once) {
   if (shape.IsDepthwise()) return DepthwiseConvolver(shape);
   const int tile = ChooseTile(shape, packed_once);
-  return tile > 1 ? WinogradConvolver(shape, tile) : DirectConvolver(shape, false);
+  return tile > 1 ? std::make_unique<ChosenByFilter>(shape, tile) : DirectConvolver(shape, false);
 }
 
 std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape, bool packed_once) {

@@ -58,12 +58,16 @@ struct ChannelSlab {
   int64_t channels;
 };
 
+// Fails with INTERNAL unless the slabs together have this many channels.
+void CheckSlabs(Span<const ChannelSlab> slabs, int64_t channels);
+
 struct ConvArgs {
   Span<const ChannelSlab> input;
   const float* weights;  // From PackWeights.
   float* output;
   Epilogue epilogue;
-  float* scratch;  // Aligned to 64 bytes.
+  float* scratch;                 // Aligned to 64 bytes.
+  const float* filter = nullptr;  // What the weights were packed from. Winograd's method falls back on it.
 };
 
 // One way to compute a convolution of one shape, for the active instruction set. Immutable once made.
@@ -74,8 +78,7 @@ class Convolver {
   // Convolvers with the same name for their layout pack the same filter alike.
   virtual std::string WeightLayout() const = 0;
   virtual int64_t WeightFloats() const = 0;
-  // `scale` is null or has a factor for each channel of the result.
-  virtual void PackWeights(const float* filter, const float* scale, float* weights, ThreadPool& pool) const = 0;
+  virtual void PackWeights(const float* filter, float* weights, ThreadPool& pool) const = 0;
   virtual int64_t ScratchFloats(int threads, int slabs) const = 0;
   virtual void Run(const ConvArgs& args, ThreadPool& pool) const = 0;
 };
@@ -90,7 +93,8 @@ std::unique_ptr<Convolver> ChooseTransposedConvolver(const ConvShape& shape, boo
 std::unique_ptr<Convolver> DirectConvolver(const ConvShape& shape, bool transposed);
 std::unique_ptr<Convolver> DepthwiseConvolver(const ConvShape& shape);
 std::unique_ptr<Convolver> TransposedDepthwiseConvolver(const ConvShape& shape);
-// For planar convolutions with no stride or groups, and a window and tile that FindWinogradTransforms knows.
+// For planar convolutions with no stride or groups, and a window and tile that FindWinogradTransforms knows. It
+// guards against its inputs, but the filter is the caller's to check.
 std::unique_ptr<Convolver> WinogradConvolver(const ConvShape& shape, int tile);
 
 // The gradient with respect to the filter. `scratch` is called at most once, and gives floats aligned to 64 bytes.

@@ -16,11 +16,10 @@ namespace {
 const int64_t* TableOrNull(const std::vector<int64_t>& table) { return table.empty() ? nullptr : table.data(); }
 
 // Like PackRows, but each column is left with its elements adjacent.
-void PackColumns(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, const float* scale, float* packed) {
+void PackColumns(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, float* packed) {
   for (int64_t j = 0; j < columns; ++j) {
     for (int64_t k = 0; k < rows.size(); ++k) {
-      packed[j * depth + rows.begin + k] =
-          b.data[k * b.row_stride + j * b.column_stride] * (scale != nullptr ? scale[j] : 1);
+      packed[j * depth + rows.begin + k] = b.data[k * b.row_stride + j * b.column_stride];
     }
   }
 }
@@ -50,7 +49,7 @@ class Direct final : public Convolver {
 
   int64_t WeightFloats() const override { return shape_.groups * group_weights_; }
 
-  void PackWeights(const float* filter, const float* scale, float* weights, ThreadPool& pool) const override {
+  void PackWeights(const float* filter, float* weights, ThreadPool& pool) const override {
     constexpr int64_t kRows = 32;
     const int64_t pieces = DivideUp(depth_, kRows);
     const int64_t group_outputs = shape_.out_channels / shape_.groups;
@@ -69,7 +68,6 @@ class Direct final : public Convolver {
           RightMatrix part = matrix;
           part.data = filter + phase.taps[tap] * tap_floats + group * group_outputs + row * matrix.row_stride;
           pack(part, {tap * depth_ + row, tap * depth_ + std::min(row + kRows, depth_)}, DepthOf(phase), columns_,
-               scale != nullptr ? scale + group * columns_ : nullptr,
                weights + group * group_weights_ + phase_weights_[p]);
         }
       });

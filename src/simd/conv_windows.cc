@@ -121,6 +121,7 @@ ConvPhase ConvWindows::Combine(const ConvShape& shape, const std::array<const Ax
 
 const float* ConvWindows::Source(Span<const ChannelSlab> slabs, int64_t first, int64_t images, float* scratch,
                                  ThreadPool& pool) const {
+  CheckSlabs(slabs, channels_);
   if (!pads_ && slabs.size() == 1) return slabs[0].data + first * padded_image_floats_;
   const int64_t line_floats = padded_[2] * channels_;
   pool.For(images * padded_[0] * padded_[1], line_floats / 4 + 20, [&](int64_t begin, int64_t end) {

@@ -52,34 +52,27 @@ int64_t RowCost(const ConvShape& shape) {
 // The weights keep the filter's layout, [taps, out_channels].
 class DepthwiseBase : public Convolver {
  public:
-  // A factor of the scale serves `scale_span` neighbouring channels of the filter.
-  DepthwiseBase(const ConvShape& shape, int64_t scale_span) : shape_(shape), scale_span_(scale_span) {}
+  explicit DepthwiseBase(const ConvShape& shape) : shape_(shape) {}
 
-  std::string WeightLayout() const final { return "depthwise " + std::to_string(scale_span_); }
+  std::string WeightLayout() const final { return "depthwise"; }
   int64_t WeightFloats() const final { return shape_.taps() * shape_.out_channels; }
 
-  void PackWeights(const float* filter, const float* scale, float* weights, ThreadPool& /*pool*/) const final {
+  void PackWeights(const float* filter, float* weights, ThreadPool& /*pool*/) const final {
     std::copy_n(filter, WeightFloats(), weights);
-    for (int64_t c = 0; scale != nullptr && c < shape_.out_channels; ++c) {
-      const float factor = scale[c / scale_span_];
-      for (int64_t tap = 0; tap < shape_.taps(); ++tap) weights[tap * shape_.out_channels + c] *= factor;
-    }
   }
 
  protected:
   const ConvShape shape_;
-
- private:
-  const int64_t scale_span_;
 };
 
 class Depthwise final : public DepthwiseBase {
  public:
-  explicit Depthwise(const ConvShape& shape) : DepthwiseBase(shape, 1) {}
+  using DepthwiseBase::DepthwiseBase;
 
   int64_t ScratchFloats(int /*threads*/, int slabs) const override { return WideFloats(shape_, slabs); }
 
   void Run(const ConvArgs& args, ThreadPool& pool) const override {
+    CheckSlabs(args.input, shape_.in_channels);
     const float* input = Widen(shape_, args.input, args.scratch, pool);
     const int64_t channels = shape_.out_channels;
     const int64_t line = shape_.width().input * channels;
@@ -110,13 +103,14 @@ class Depthwise final : public DepthwiseBase {
 // Each row of the result gathers from the rows of the gradient whose windows cover it.
 class TransposedDepthwise final : public DepthwiseBase {
  public:
-  explicit TransposedDepthwise(const ConvShape& shape) : DepthwiseBase(shape, MultiplierOf(shape)) {}
+  using DepthwiseBase::DepthwiseBase;
 
   int64_t ScratchFloats(int threads, int slabs) const override {
     return threads * LineFloats() + (slabs > 1 ? shape_.batch * shape_.output_pixels() * shape_.out_channels : 0);
   }
 
   void Run(const ConvArgs& args, ThreadPool& pool) const override {
+    CheckSlabs(args.input, shape_.out_channels);
     const float* gradient = args.input[0].data;
     if (args.input.size() > 1) {
       float* joined = args.scratch + pool.threads() * LineFloats();
@@ -158,9 +152,6 @@ class TransposedDepthwise final : public DepthwiseBase {
         sums[i] = std::accumulate(sums + i * multiplier, sums + (i + 1) * multiplier, 0.0F);
       }
     }
-    for (int64_t x = 0; args.epilogue.bias != nullptr && x < width.input; ++x) {
-      AddRows(args.epilogue.bias, 0, 1, results, sums + x * results);
-    }
     const int64_t offset = index * width.input * results;
     Finish(sums, results, args.output + offset, {results}, width.input, results, args.epilogue.At(offset, 0));
   }
@@ -187,12 +178,12 @@ void ConvolveDepthwiseRow(const ConvShape& shape, int64_t y, int64_t channels,
                .input_stride = input_stride,
                .weights = weights + taps.begin * shape.width().size * stride,
                .weight_stride = stride,
-               .bias = epilogue.bias,
+               .steps = epilogue.steps,
                .min = only_clamps ? epilogue.min : Epilogue().min,
                .max = only_clamps ? epilogue.max : Epilogue().max,
                .output = output,
                .output_stride = stride});
-  if (!only_clamps) Finish(output, stride, output, {stride}, shape.width().output, channels, epilogue);
+  if (!only_clamps) Finish(output, stride, output, {stride}, shape.width().output, channels, epilogue.AfterSteps());
 }
 
 std::unique_ptr<Convolver> DepthwiseConvolver(const ConvShape& shape) { return std::make_unique<Depthwise>(shape); }

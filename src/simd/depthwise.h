@@ -18,7 +18,7 @@ struct DepthwiseRow {
   int64_t input_stride;
   const float* weights;
   int64_t weight_stride;
-  const float* bias;  // May be null.
+  ColumnSteps steps;
   float min;
   float max;
   float* output;

@@ -36,9 +36,8 @@ void SlidePixels(const DepthwiseRow& row, int64_t first) {
   for (int64_t next = 0; next < row.channels; next += kLanes) {
     // The last vector overlaps the one before it rather than being partial.
     const int64_t c = std::min(next, row.channels - kLanes);
-    Floats sums[kPixels];
-    const Floats bias = row.bias != nullptr ? LoadAll(row.bias + c) : Splat(0);
-    RUNNEL_UNROLL(p, kPixels) sums[p] = bias;
+    Floats sums[kPixels][1];
+    RUNNEL_UNROLL(p, kPixels) sums[p][0] = Splat(0);
     const float* weights = row.weights + c;
     for (int64_t y = 0; y < row.input_count; ++y) {
       Floats taps[kTaps];
@@ -55,17 +54,18 @@ void SlidePixels(const DepthwiseRow& row, int64_t first) {
           KeepInRegister(x);
           RUNNEL_UNROLL(t, kTaps) {
             const int p = (i - t) / kStride;
-            if (i >= t && (i - t) % kStride == 0 && p < kPixels) sums[p] = hn::MulAdd(x, taps[t], sums[p]);
+            if (i >= t && (i - t) % kStride == 0 && p < kPixels) sums[p][0] = hn::MulAdd(x, taps[t], sums[p][0]);
           }
         }
         at = Opaque(at + input_stride);
       }
     }
+    ApplySteps(row.steps.At(c), sums);
     const Floats min = Splat(row.min);
     const Floats max = Splat(row.max);
     float* output = row.output + first * output_stride + c;
     RUNNEL_UNROLL(p, kPixels) {
-      if (!kEdge || p < results) StoreAll(AtMost(AtLeast(sums[p], min), max), output + p * output_stride);
+      if (!kEdge || p < results) StoreAll(AtMost(AtLeast(sums[p][0], min), max), output + p * output_stride);
     }
   }
 }
@@ -96,8 +96,8 @@ void SlideAnyPixels(const DepthwiseRow& row, int64_t first) {
   const ConvAxis axis = row.axis;
   const int64_t step = axis.stride * row.input_stride;
   ForEachVector(row.channels, [&](int64_t c, auto lanes) RUNNEL_INLINE {
-    Floats sums[kPixels];
-    RUNNEL_UNROLL(p, kPixels) sums[p] = row.bias != nullptr ? lanes.Load(row.bias + c) : Splat(0);
+    Floats sums[kPixels][1];
+    RUNNEL_UNROLL(p, kPixels) sums[p][0] = Splat(0);
     const float* weights = row.weights + c;
     for (int64_t y = 0; y < row.input_count; ++y) {
       const float* input = row.inputs[y] + c;
@@ -107,14 +107,15 @@ void SlideAnyPixels(const DepthwiseRow& row, int64_t first) {
         int64_t at = x * row.input_stride;
         RUNNEL_UNROLL(p, kPixels) {
           if (!kEdge || Inside(x + p * axis.stride, axis.input))
-            sums[p] = hn::MulAdd(lanes.Load(input + at), tap, sums[p]);
+            sums[p][0] = hn::MulAdd(lanes.Load(input + at), tap, sums[p][0]);
           at = Opaque(at + step);
         }
       }
     }
+    ApplySteps(row.steps, sums, [&](const float* values, int /*v*/) RUNNEL_INLINE { return lanes.Load(values + c); });
     RUNNEL_UNROLL(p, kPixels) {
       if (!kEdge || first + p < axis.output) {
-        lanes.Store(Clip(sums[p], row.min, row.max), row.output + (first + p) * row.output_stride + c);
+        lanes.Store(Clip(sums[p][0], row.min, row.max), row.output + (first + p) * row.output_stride + c);
       }
     }
   });

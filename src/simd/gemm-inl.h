@@ -9,6 +9,7 @@
 
 #include <cstdint>
 
+#include "simd/gemm.h"
 #include "simd/math-inl.h"
 
 // A loop that is always unrolled in full, so that the arrays it indexes can live in registers.
@@ -25,11 +26,33 @@ HWY_INLINE int64_t Opaque(int64_t index) {
   return index;
 }
 
-// Stops the compiler from loading a vector again for each of its uses.
-HWY_INLINE void KeepInRegister([[maybe_unused]] Floats& v) {
-#if HWY_ARCH_X86
-  asm("" : "+v"(v.raw));
-#endif
+// Takes a block of results through the steps. load(values, v) reads those of vector v of a row.
+template <int kRows, int kVectors, class Load>
+HWY_INLINE void ApplySteps(const ColumnSteps& steps, Floats (&block)[kRows][kVectors], const Load& load) {
+  for (const ColumnStep& step : steps.list) {
+    const auto apply = [&](const auto& function) RUNNEL_INLINE {
+      RUNNEL_UNROLL(v, kVectors) {
+        const Floats operand = load(step.values + steps.first_column, v);
+        RUNNEL_UNROLL(r, kRows) {
+          block[r][v] = function(block[r][v], operand);
+          KeepInRegister(block[r][v]);
+        }
+      }
+    };
+    if (step.kind == ColumnStep::Kind::kAdd) {
+      apply([](Floats x, Floats y) RUNNEL_INLINE { return x + y; });
+    } else if (step.kind == ColumnStep::Kind::kMultiply) {
+      apply([](Floats x, Floats y) RUNNEL_INLINE { return x * y; });
+    } else {
+      apply([](Floats x, Floats y) RUNNEL_INLINE { return x / y; });
+    }
+  }
+}
+
+// The same for whole vectors from this column on.
+template <int kRows, int kVectors>
+HWY_INLINE void ApplySteps(const ColumnSteps& steps, Floats (&block)[kRows][kVectors]) {
+  ApplySteps(steps, block, [](const float* values, int v) RUNNEL_INLINE { return LoadAll(values + v * kLanes); });
 }
 
 // Any address will do, since a prefetch never faults.

@@ -54,7 +54,6 @@ class BlockedProduct {
 
  private:
   int64_t DepthLimit() const {
-    if (p_.b.row_scales != nullptr) return kPieceFloats / width_;
     if (p_.b.is_packed) return rows_.size() <= kMaxWideRows ? std::max<int64_t>(p_.depth, 1) : PackedBlockDepth(tiles_);
     // Long rows are read across, as many at a time as the hardware's prefetcher follows.
     if (in_place_ && p_.columns > kMaxWideWidth && p_.depth * p_.columns > L2Floats() / 4) return 16;
@@ -105,10 +104,6 @@ class BlockedProduct {
     if (p_.b.is_packed) {
       args.b = PackedAt(depths.begin, column);
       args.b_panel_stride = width_ * p_.depth;
-      if (p_.b.row_scales != nullptr) {
-        ScaleRows(args.b, p_.b.row_scales + depths.begin, depths.size(), args.b_step, piece_);
-        args.b = piece_;
-      }
       if (rows <= kMaxWideRows) return;
       // After the last block comes, most likely, this thread's next task: the next columns, or these again.
       int64_t next_k = depths.begin;
@@ -127,7 +122,7 @@ class BlockedProduct {
       args.b_step = part.row_stride;
       args.b_panel_stride = width_;
     } else {
-      PackPanel(part, depths.size(), count, nullptr, piece_);
+      PackPanel(part, depths.size(), count, piece_);
       args.b = piece_;
     }
   }
@@ -136,7 +131,7 @@ class BlockedProduct {
   int64_t RunPanels(Range rows, int64_t column, Range depths) {
     int64_t count = std::min(width_, columns_.end - column);
     TileKernel wide = nullptr;
-    if (rows.size() <= kMaxWideRows && (p_.b.is_packed || in_place_) && p_.b.row_scales == nullptr) {
+    if (rows.size() <= kMaxWideRows && (p_.b.is_packed || in_place_)) {
       const int64_t span = tiles_.wide_panels[rows.size()] * width_;
       if (span > 0 && column + span <= columns_.end) {
         wide = tiles_.wide_kernels[rows.size()];
@@ -162,7 +157,8 @@ class BlockedProduct {
     args.c_offsets = scatters && stores_in_place ? p_.c_rows.offsets + rows.begin : nullptr;
     args.min = finishes ? epilogue.min : Epilogue().min;
     args.max = finishes ? epilogue.max : Epilogue().max;
-    args.start = epilogue.bias != nullptr ? epilogue.bias + column : kZeros;
+    args.start = kZeros;
+    args.steps = last && padded == count ? epilogue.steps.At(column) : ColumnSteps();
     args.start_stride = 0;
     if (!stores_in_place) {
       RunThroughBuffer(args, rows, {column, column + count}, padded, resumes, last, run);
@@ -184,7 +180,7 @@ class BlockedProduct {
     for (int64_t left = rows.size(); left > 0; left -= chunk) {
       float* c = args.c;
       run(std::min(left, chunk));
-      Finish(c, stride, c, p_.c_rows, std::min(left, chunk), count, epilogue.At(c - p_.c, column));
+      Finish(c, stride, c, p_.c_rows, std::min(left, chunk), count, epilogue.At(c - p_.c, column).AfterSteps());
     }
     return count;
   }
@@ -193,12 +189,8 @@ class BlockedProduct {
   void RunThroughBuffer(TileArgs& args, Range rows, Range columns, int64_t padded, bool resumes, bool last,
                         FunctionRef<void(int64_t)> run) const {
     alignas(64) float sums[kFinishRows * kMaxPanelWidth];
-    alignas(64) float bias[kMaxWideWidth];
     const int64_t count = columns.size();
-    if (padded != count) {
-      std::fill(std::copy_n(args.start, count, bias), bias + padded, 0.0F);
-      args.start = bias;
-    }
+    const Epilogue rest = !last ? Epilogue() : padded == count ? p_.epilogue.AfterSteps() : p_.epilogue;
     const int64_t chunk = EvenPart(rows.size(), kFinishRows);
     for (int64_t row = rows.begin; row < rows.end; row += chunk) {
       const int64_t height = std::min(chunk, rows.end - row);
@@ -211,7 +203,7 @@ class BlockedProduct {
       }
       if (resumes) {
         for (int64_t r = 0; r < height; ++r) {
-          PackPanel({.data = p_.c + offset + to_rows[r]}, 1, count, nullptr, sums + r * padded);
+          PackPanel({.data = p_.c + offset + to_rows[r]}, 1, count, sums + r * padded);
         }
         args.start = sums;
         args.start_stride = padded;
@@ -219,8 +211,7 @@ class BlockedProduct {
       args.c = sums;
       args.c_stride = padded;
       run(height);
-      Finish(sums, padded, p_.c + offset, to_rows, height, count,
-             last ? p_.epilogue.At(offset, columns.begin) : Epilogue());
+      Finish(sums, padded, p_.c + offset, to_rows, height, count, rest.At(offset, columns.begin));
     }
   }
 
@@ -270,24 +261,23 @@ int64_t VectorWidth() { return Tiles().lanes; }
 
 int64_t PackedSize(int64_t depth, int64_t columns) { return depth * DivideUp(columns, VectorWidth()) * VectorWidth(); }
 
-void PackRows(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, const float* scale, float* packed) {
+void PackRows(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, float* packed) {
   const int64_t width = PanelWidth();
   for (int64_t column = 0; column < columns; column += width) {
     const int64_t count = std::min(width, columns - column);
     RightMatrix part = b;
     part.data += column * b.column_stride;
-    PackPanel(part, rows.size(), count, scale != nullptr ? scale + column : nullptr,
-              packed + column * depth + PackedSize(rows.begin, count));
+    PackPanel(part, rows.size(), count, packed + column * depth + PackedSize(rows.begin, count));
   }
 }
 
-void Pack(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* packed, ThreadPool& pool) {
+void Pack(const RightMatrix& b, int64_t depth, int64_t columns, float* packed, ThreadPool& pool) {
   constexpr int64_t kRows = 32;
   pool.For(DivideUp(depth, kRows), kRows * columns, [&](int64_t begin, int64_t end) {
     for (int64_t k = begin * kRows; k < end * kRows; k += kRows) {
       RightMatrix part = b;
       part.data += k * b.row_stride;
-      PackRows(part, {k, std::min(k + kRows, depth)}, depth, columns, scale, packed);
+      PackRows(part, {k, std::min(k + kRows, depth)}, depth, columns, packed);
     }
   });
 }

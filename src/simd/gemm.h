@@ -9,6 +9,7 @@
 
 #include "base/function_ref.h"
 #include "base/thread_pool.h"
+#include "runnel/span.h"
 #include "simd/gemm_activation.h"
 
 namespace runnel::simd {
@@ -28,9 +29,17 @@ inline Range ShareOf(int64_t count, int64_t parts, int64_t index) {
   return {count * index / parts, count * (index + 1) / parts};
 }
 
-// y = clamp(activation(sum + bias[column] [+ residual]) [+ residual], min, max)
+// The steps of a part of the output.
+struct ColumnSteps {
+  Span<const ColumnStep> list;
+  int64_t first_column = 0;
+
+  ColumnSteps At(int64_t column) const { return {list, first_column + column}; }
+};
+
+// y = clamp(activation(steps(sum) [+ residual]) [+ residual], min, max)
 struct Epilogue {
-  const float* bias = nullptr;
+  ColumnSteps steps;
   const float* slopes = nullptr;
   const float* residual = nullptr;  // Laid out like the output, which it must not overlap.
   bool residual_after = false;
@@ -43,10 +52,15 @@ struct Epilogue {
   // For the part of the output that starts `offset` elements in, at this column.
   Epilogue At(int64_t offset, int64_t column) const {
     Epilogue part = *this;
-    if (bias != nullptr) part.bias += column;
+    part.steps = steps.At(column);
     if (slopes != nullptr) part.slopes += column;
     if (residual != nullptr) part.residual += offset;
     return part;
+  }
+  Epilogue AfterSteps() const {
+    Epilogue rest = *this;
+    rest.steps = {};
+    return rest;
   }
 };
 
@@ -74,12 +88,11 @@ struct RightMatrix {
   int64_t row_stride = 0;
   int64_t column_stride = 1;
   bool is_packed = false;
-  const float* row_scales = nullptr;  // For a packed operand: null, or a factor for each k.
 
   static RightMatrix Packed(const float* data) { return {.data = data, .is_packed = true}; }
 };
 
-// c = epilogue(a b), or with `accumulate` epilogue(c + a b) without the bias. The columns of c are adjacent, and c
+// c = epilogue(a b), or with `accumulate` epilogue(c + a b). The columns of c are adjacent, and c
 // overlaps neither operand. The fastest epilogue has no activation but its min and max.
 struct Product {
   int64_t rows = 0;
@@ -108,12 +121,11 @@ void MultiplyEach(int64_t count, FunctionRef<Product(int64_t)> product, ThreadPo
 int64_t PanelWidth();
 int64_t VectorWidth();
 int64_t PackedSize(int64_t depth, int64_t columns);
-// Multiplies each column by its `scale`, unless that is null.
-void Pack(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* packed, ThreadPool& pool);
+void Pack(const RightMatrix& b, int64_t depth, int64_t columns, float* packed, ThreadPool& pool);
 // Fills only `rows` of the packed matrix, from the first rows of `b`.
-void PackRows(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, const float* scale, float* packed);
+void PackRows(const RightMatrix& b, Range rows, int64_t depth, int64_t columns, float* packed);
 
-// Applies all of an epilogue but its bias. `from` may be `to`.
+// Applies an epilogue. `from` may be `to`.
 void Finish(const float* from, int64_t from_stride, float* to, Rows to_rows, int64_t rows, int64_t columns,
             const Epilogue& epilogue);
 

@@ -14,9 +14,18 @@ enum class Activation : uint8_t {
   kTanh,
   kSwish,      // x * sigmoid(x)
   kHardSwish,  // x * min(max(x + 3, 0), 6) / 6
-  kGelu,       // With erf.
+  kGelu,       // With erf, so that it is zero far below zero.
+  kGeluErfc,   // With erfc, which is accurate there too.
   kGeluTanh,
   kElu,  // x > 0 ? x : exp(x) - 1
+};
+
+// y = y + values[column], or likewise. Each step rounds, as the op that it stands for does: merged or moved into the
+// weights, constants would not cancel where the graph's do.
+struct ColumnStep {
+  enum class Kind : uint8_t { kAdd, kMultiply, kDivide };
+  Kind kind;
+  const float* values;
 };
 
 }  // namespace runnel::simd

@@ -95,10 +95,9 @@ void MultiplyByDots(const Product& p, Range rows, Range columns) {
   const auto store = [&](Range some_rows, Range some_columns, int64_t row_step, int64_t column_step) {
     for (int64_t j = 0; j < some_columns.size(); ++j) {
       const int64_t column = some_columns.begin + j;
-      const float bias = p.epilogue.bias != nullptr ? p.epilogue.bias[column] : 0;
       for (int64_t i = 0; i < some_rows.size(); ++i) {
         float& c = p.c[p.c_rows[some_rows.begin + i] + column];
-        c = sums[i * row_step + j * column_step] + (p.accumulate ? c : bias);
+        c = sums[i * row_step + j * column_step] + (p.accumulate ? c : 0);
       }
     }
   };

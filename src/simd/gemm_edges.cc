@@ -31,6 +31,7 @@ HWY_INLINE Floats Activate(Floats x, [[maybe_unused]] Floats alpha, [[maybe_unus
   if constexpr (kActivation == kSwish) return Swish(x);
   if constexpr (kActivation == kHardSwish) return HardSwish(x);
   if constexpr (kActivation == kGelu) return Gelu(x);
+  if constexpr (kActivation == kGeluErfc) return GeluErfc(x);
   if constexpr (kActivation == kGeluTanh) return GeluTanh(x);
   if constexpr (kActivation == kElu) return Elu(x);
   return x;
@@ -43,6 +44,7 @@ void FinishWith(const float* from, int64_t from_stride, float* to, Rows to_rows,
   const Floats beta = Splat(epilogue.beta);
   const Floats min = Splat(epilogue.min);
   const Floats max = Splat(epilogue.max);
+  const ColumnSteps steps = epilogue.steps;
   const float* slopes = epilogue.slopes;
   const float* residual = epilogue.residual;
   const bool before = residual != nullptr && !epilogue.residual_after;
@@ -51,9 +53,12 @@ void FinishWith(const float* from, int64_t from_stride, float* to, Rows to_rows,
   for (int64_t row = 0; row < rows; ++row, from += from_stride) {
     const int64_t offset = to_rows[row];
     ForEachVector(columns, [&](int64_t i, auto lanes) RUNNEL_INLINE {
-      Floats x = lanes.Load(from + i);
+      Floats block[1][1] = {{lanes.Load(from + i)}};
+      ApplySteps(steps, block, [&](const float* values, int /*v*/) RUNNEL_INLINE { return lanes.Load(values + i); });
+      Floats x = block[0][0];
       if (before) x += lanes.Load(residual + offset + i);
       x = Activate<kActivation>(x, kActivation == Activation::kPrelu ? lanes.Load(slopes + i) : alpha, beta);
+      KeepInRegister(x);
       if (after) x += lanes.Load(residual + offset + i);
       if (clamps) x = AtMost(AtLeast(x, min), max);
       lanes.Store(x, to + offset + i);
@@ -100,20 +105,22 @@ void Finish(const float* from, int64_t from_stride, float* to, Rows to_rows, int
   using enum Activation;
   if (epilogue.activation == kSwish && epilogue.residual == nullptr && !Clamps(epilogue) &&
       to_rows.offsets == nullptr) {
-    return SwishOnly(from, from_stride, to, to_rows.stride, rows, columns);
+    if (epilogue.steps.list.empty()) return SwishOnly(from, from_stride, to, to_rows.stride, rows, columns);
+    FinishWith<kNone>(from, from_stride, to, to_rows, rows, columns, epilogue);
+    return SwishOnly(to, to_rows.stride, to, to_rows.stride, rows, columns);
   }
   static constexpr decltype(&FinishWith<kNone>) kByActivation[] = {
       FinishWith<kNone>,    FinishWith<kClamp>,    FinishWith<kLeakyRelu>, FinishWith<kPrelu>,
       FinishWith<kSigmoid>, FinishWith<kTanh>,     FinishWith<kSwish>,     FinishWith<kHardSwish>,
-      FinishWith<kGelu>,    FinishWith<kGeluTanh>, FinishWith<kElu>};
+      FinishWith<kGelu>,    FinishWith<kGeluErfc>, FinishWith<kGeluTanh>,  FinishWith<kElu>};
   if (to_rows.offsets == nullptr && from_stride == columns && to_rows.stride == columns &&
-      epilogue.activation != kPrelu) {
+      epilogue.activation != kPrelu && epilogue.steps.list.empty()) {
     columns *= std::exchange(rows, 1);
   }
   kByActivation[static_cast<int>(epilogue.activation)](from, from_stride, to, to_rows, rows, columns, epilogue);
 }
 
-void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* panel) {
+void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, float* panel) {
   const int64_t width = DivideUp(columns, kLanes) * kLanes;
   const float* from = b.data;
   int64_t from_stride = b.row_stride;
@@ -125,7 +132,7 @@ void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float
         for (int64_t i = 0; i < columns; ++i) panel[k * width + i] = from[k * b.row_stride + i * b.column_stride];
       }
     }
-    if (scale == nullptr && width == columns) return;
+    if (width == columns) return;
     from = panel;
     from_stride = width;
   }
@@ -133,16 +140,8 @@ void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float
     ForEachVector(columns, [&](int64_t i, auto lanes) RUNNEL_INLINE {
       // The hardware follows no stride that leaves the page.
       PrefetchToL2(reinterpret_cast<uintptr_t>(from + i) + 8 * sizeof(float) * from_stride);
-      const Floats x = lanes.Load(from + i);
-      StoreAll(scale != nullptr ? x * lanes.Load(scale + i) : x, panel + i);
+      StoreAll(lanes.Load(from + i), panel + i);
     });
-  }
-}
-
-void ScaleRows(const float* panel, const float* factors, int64_t depth, int64_t width, float* to) {
-  for (int64_t k = 0; k < depth; ++k) {
-    const Floats factor = Splat(factors[k]);
-    for (int64_t i = k * width; i < (k + 1) * width; i += kLanes) StoreAll(LoadAll(panel + i) * factor, to + i);
   }
 }
 
@@ -158,12 +157,8 @@ void Finish(const float* from, int64_t from_stride, float* to, Rows to_rows, int
   RUNNEL_DISPATCH(Finish)(from, from_stride, to, to_rows, rows, columns, epilogue);
 }
 
-void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* panel) {
-  RUNNEL_DISPATCH(PackPanel)(b, depth, columns, scale, panel);
-}
-
-void ScaleRows(const float* panel, const float* factors, int64_t depth, int64_t width, float* to) {
-  RUNNEL_DISPATCH(ScaleRows)(panel, factors, depth, width, to);
+void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, float* panel) {
+  RUNNEL_DISPATCH(PackPanel)(b, depth, columns, panel);
 }
 
 }  // namespace runnel::simd

@@ -26,13 +26,14 @@ struct TileArgs {
   const float* b;
   int64_t b_step;
   int64_t b_panel_stride;  // For tiles that span several panels.
-  // What the sums start from: a bias, with a stride of 0, or earlier sums.
+  // What the sums start from: zeros, with a stride of 0, or earlier sums.
   const float* start;
   int64_t start_stride;
   float* c;
   int64_t c_stride;
   const int64_t* c_offsets;  // If not null, rows start here instead, and there is no residual.
-  const float* residual;     // May be null. Has the stride of c.
+  ColumnSteps steps;
+  const float* residual;  // May be null. Has the stride of c.
   float min;
   float max;
   // Weights that will be needed next. They are drawn into L2 this many bytes at a time while the tiles are computed.
@@ -64,10 +65,7 @@ void RunTiles(const TileSet& tiles, TileArgs& args, int64_t rows, int vectors);
 void PrefetchDuring(TileArgs& args, int64_t rows, const float* next, int64_t count);
 
 // Packs `depth` rows of one panel of `columns` columns.
-void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, const float* scale, float* panel);
-
-// Multiplies each row of a panel, `width` floats of whole vectors, by its factor.
-void ScaleRows(const float* panel, const float* factors, int64_t depth, int64_t width, float* to);
+void PackPanel(const RightMatrix& b, int64_t depth, int64_t columns, float* panel);
 
 inline constexpr int64_t kDotRows = 16;
 inline constexpr int64_t kMaxDotColumns = 8;

@@ -109,6 +109,7 @@ void Tile(TileArgs& args, int64_t tiles) {
     }
     if (fetching) args.prefetch = prefetch;
 
+    ApplySteps(args.steps, sums);
     const int64_t c_stride = args.c_stride;
     if (const float* residual = args.residual; residual != nullptr) {
       RUNNEL_UNROLL(r, kRows) {

@@ -28,6 +28,16 @@ HWY_INLINE Floats LoadAll(const float* from) { return hn::LoadU(FloatTag(), from
 HWY_INLINE void StoreAll(Floats v, float* to) { hn::StoreU(v, FloatTag(), to); }
 HWY_INLINE float SumOf(Floats v) { return hn::GetLane(hn::SumOfLanes(FloatTag(), v)); }
 
+// Stops the compiler from loading a vector again for each of its uses, and from fusing the multiplication that made it
+// with an addition.
+HWY_INLINE void KeepInRegister(Floats& v) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+  asm("" : "+v"(v.raw));
+#else
+  asm("" : "+m"(v));
+#endif
+}
+
 // The first `count` lanes, at most kLanes; the others are zero, and their memory is not touched.
 HWY_INLINE Floats LoadFirst(const float* from, int64_t count) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2

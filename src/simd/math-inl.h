@@ -196,18 +196,29 @@ HWY_INLINE V Erf(V x) {
   return Clip(x * p / q, -1, 1);
 }
 
+namespace detail {
+
+// erfc(a) is denormal from 9.2.
+inline constexpr float kErfcReach = 9.38F;
+
+// erfc(a) exp(a^2), fitted on [0, 9.5].
+template <class V>
+HWY_INLINE V ScaledErfc(V a) {
+  return Polynomial(a, 1.0F, 1.23318861F, 0.726146064F, 0.226621135F, 0.0322526127F) /
+         Polynomial(a, 1.0F, 2.36156829F, 2.3908821F, 1.31518103F, 0.401704562F, 0.0571654742F);
+}
+
+}  // namespace detail
+
 template <class V>
 HWY_INLINE V Erfc(V x) {
   const hn::DFromV<V> d;
-  // erfc(a) = exp(-a^2) p(a) / q(a), fitted up to 9.5. The result is denormal from 9.2.
-  const V a = AtMost(hn::Abs(x), Like(x, 9.38F));
-  const V p = Polynomial(a, 1.0F, 1.23318861F, 0.726146064F, 0.226621135F, 0.0322526127F);
-  const V q = Polynomial(a, 1.0F, 2.36156829F, 2.3908821F, 1.31518103F, 0.401704562F, 0.0571654742F);
+  const V a = AtMost(hn::Abs(x), Like(x, detail::kErfcReach));
   // Rounding a^2 would cost up to 64 ULP. The square of a's first 12 bits is exact, and the rest is small.
   const V head = hn::And(a, hn::BitCast(d, hn::Set(hn::RebindToUnsigned<decltype(d)>(), 0xfffff000U)));
   V biased;
   const V r = hn::MulAdd(head - a, head + a, detail::ReduceByLn2(hn::Neg(head * head), biased));
-  const V tail = hn::MulAdd(detail::ExpSlope(r), r, Like(x, 1)) * (p / q) * detail::PowerOfTwo(biased);
+  const V tail = hn::MulAdd(detail::ExpSlope(r), r, Like(x, 1)) * detail::ScaledErfc(a) * detail::PowerOfTwo(biased);
   return hn::IfThenElse(x < Like(x, 0), Like(x, 2) - tail, tail);
 }
 
@@ -216,6 +227,14 @@ template <class V>
 HWY_INLINE V Gelu(V x) {
   const V half = x * Like(x, 0.5F);
   return hn::MulAdd(half, Erf(x * Like(x, 0.707106781F)), half);
+}
+
+// x erfc(-x / sqrt(2)) / 2. Rounding the square costs about as much as rounding the quotient does: x^2 ULP.
+template <class V>
+HWY_INLINE V GeluErfc(V x) {
+  const V a = AtMost(hn::Abs(x) * Like(x, 0.707106781F), Like(x, detail::kErfcReach));
+  const V tail = detail::ExpInRange(hn::Neg(a * a)) * detail::ScaledErfc(a);
+  return x * Like(x, 0.5F) * hn::IfThenElse(x < Like(x, 0), tail, Like(x, 2) - tail);
 }
 
 // x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2, to within 3e-7 |x|.
@@ -250,10 +269,10 @@ HWY_INLINE V Softplus(V x) {
   return Relu(x) + Log1p(ExpOfNonPositive(hn::Neg(hn::Abs(x))));
 }
 
-// x relu6(x + 3) / 6.
+// x relu6(x + 3) / 6, which is exactly x from 3 on.
 template <class V>
 HWY_INLINE V HardSwish(V x) {
-  return x * Clip(x + Like(x, 3), 0, 6) * Like(x, 1.0F / 6);
+  return x * (Clip(x + Like(x, 3), 0, 6) * Like(x, 1.0F / 6));
 }
 
 }  // namespace runnel::simd::HWY_NAMESPACE

@@ -98,14 +98,17 @@ void Normalize(const RowNorm& norm, const float* in, float* out, int64_t rows, i
         const Floats deviation = vector.Load(x + i) - mean;
         return deviation * deviation;
       };
-      factors[r] = 1 / std::sqrt(SumTerms(length, square) / size + norm.epsilon);
+      const float deviation = std::sqrt(SumTerms(length, square) / size + norm.epsilon);
+      factors[r] = norm.divides ? deviation : 1 / deviation;
     }
     for (int64_t r = 0; r < count; ++r) {
       const Floats mean = Splat(means[r]);
       const Floats factor = Splat(factors[r]);
       ForEachVector(length, [=, at = r * length](int64_t i, auto vector) RUNNEL_INLINE {
-        const Floats unit = (vector.Load(in + at + i) - mean) * factor;
-        vector.Store(hn::MulAdd(unit, vector.Load(norm.scale + i), vector.Load(norm.offset + i)), out + at + i);
+        const Floats centered = vector.Load(in + at + i) - mean;
+        Floats scaled = (norm.divides ? centered / factor : centered * factor) * vector.Load(norm.scale + i);
+        KeepInRegister(scaled);
+        vector.Store(scaled + vector.Load(norm.offset + i), out + at + i);
       });
     }
   }

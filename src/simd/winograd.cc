@@ -1,23 +1,36 @@
 // Winograd convolution. A task transforms a block of input tiles, multiplies each plane by a slice of the weights, and
 // transforms the results back, all within its own cache. Threads that share a block each transform it for themselves,
-// which costs less than a barrier and a trip between cores.
+// which costs less than a barrier and a trip between cores. The results that the guard calls unsound are then computed
+// again, directly.
 
 #include "simd/winograd.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
+#include <new>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "simd/conv.h"
 #include "simd/gemm_kernels.h"
+#include "simd/winograd_guard.h"
 
 namespace runnel::simd {
 namespace {
 
 // The output channels of a task: one panel or several.
 constexpr int64_t kSlice = kMaxPanelWidth;
+
+// The tiles of a block.
+constexpr int64_t kMostTiles = 96;
+
+// Which block a worker's scratch holds transformed. It lies at the start of that scratch.
+struct alignas(64) HeldBlock {
+  int64_t index = -1;
+  uint16_t unsound[kMostTiles];  // The results of each tile.
+};
 
 // Where a tile lies along one axis.
 struct Place {
@@ -54,7 +67,7 @@ class Winograd final : public Convolver {
     // cost of that, the more so if they come from main memory.
     const int64_t fitting = L2Floats() / 4 / (points_ * (input_row_ + sum_row_));
     const bool from_memory = WeightFloats() * sizeof(float) > Caches().l3 / 4;
-    max_block_ = std::min(tiles_, Streams() ? std::clamp<int64_t>(2 * fitting, from_memory ? 64 : 32, 96)
+    max_block_ = std::min(tiles_, Streams() ? std::clamp<int64_t>(2 * fitting, from_memory ? 64 : 32, kMostTiles)
                                             : std::clamp<int64_t>(fitting / 24 * 24, 24, 48));
   }
 
@@ -62,7 +75,7 @@ class Winograd final : public Convolver {
   int64_t WeightFloats() const override { return points_ * PackedSize(shape_.in_channels, shape_.out_channels); }
 
   // A packed matrix for each point of each slice, which is the order in which they are read.
-  void PackWeights(const float* filter, const float* scale, float* weights, ThreadPool& pool) const override {
+  void PackWeights(const float* filter, float* weights, ThreadPool& pool) const override {
     const int64_t depth = shape_.in_channels;
     const int64_t columns = shape_.out_channels;
     const int64_t width = kernels_.panel_width();
@@ -73,8 +86,7 @@ class Winograd final : public Convolver {
           const int64_t count = std::min(width, slice.end - column);
           float* panel = weights + (slice.begin * points_ + column - slice.begin) * depth;
           transforms_.filter(filter + i % depth * columns + column, depth * columns, count,
-                             scale != nullptr ? scale + column : nullptr, panel + PackedSize(i % depth, count),
-                             PackedSize(depth, slice.size()));
+                             panel + PackedSize(i % depth, count), PackedSize(depth, slice.size()));
         }
       }
     });
@@ -83,6 +95,7 @@ class Winograd final : public Convolver {
   int64_t ScratchFloats(int threads, int /*slabs*/) const override { return threads * WorkerFloats(); }
 
   void Run(const ConvArgs& args, ThreadPool& pool) const override {
+    CheckSlabs(args.input, shape_.in_channels);
     const double cycles = static_cast<double>(tiles_) * static_cast<double>(WeightFloats()) / kMaxLanes;
     const int64_t threads = pool.WorthSplitting(cycles) ? pool.threads() : 1;
     int64_t blocks = DivideUp(tiles_, max_block_);
@@ -90,31 +103,37 @@ class Winograd final : public Convolver {
     const bool shares_blocks = slices_ > 1 && blocks % threads != 0 && blocks < 4 * threads;
     if (!shares_blocks) blocks = std::min(tiles_, DivideUp(blocks, threads) * threads);
     const int64_t parts = shares_blocks ? slices_ : 1;
-    for (int worker = 0; worker < pool.threads(); ++worker) HeldBlock(args, worker) = -1;
+    for (int worker = 0; worker < pool.threads(); ++worker) new (args.scratch + worker * WorkerFloats()) HeldBlock;
     const auto run = [&](int64_t task, int worker) {
       const int64_t block = task / parts;
       const Range tiles = ShareOf(tiles_, blocks, block);
-      float* inputs = args.scratch + worker * WorkerFloats() + kMaxLanes;
+      float* own = args.scratch + worker * WorkerFloats();
+      HeldBlock& held = *std::launder(reinterpret_cast<HeldBlock*>(own));
+      float* inputs = own + kHeldFloats;
       float* sums = inputs + points_ * PlaneFloats(input_row_);
-      if (std::exchange(HeldBlock(args, worker), block) != block) TransformInputs(args.input, tiles, inputs);
+      float* windows = sums + points_ * PlaneFloats(sum_row_);
+      if (std::exchange(held.index, block) != block) TransformInputs(args.input, tiles, inputs, held.unsound);
       const Range slices = ShareOf(slices_, parts, task % parts);
       for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
         MultiplyPlanes(inputs, args.weights, tiles.size(), SliceAt(slice), sums);
         TransformOutputs(sums, tiles, SliceAt(slice), args);
+        Repair(held.unsound, tiles, SliceAt(slice), args, windows);
       }
     };
     (threads > 1 ? pool : ThreadPool::Serial()).Run(blocks * parts, run);
   }
 
  private:
+  static constexpr int64_t kHeldFloats = sizeof(HeldBlock) / sizeof(float);
+
   bool Streams() const { return WeightFloats() > L2Floats() / 2; }
   Range SliceAt(int64_t i) const { return {i * kSlice, std::min((i + 1) * kSlice, shape_.out_channels)}; }
   // The extra line keeps the planes out of each other's cache sets.
   int64_t PlaneFloats(int64_t row) const { return ((DivideUp(max_block_ * row, kMaxLanes) + 1) | 1) * kMaxLanes; }
-  int64_t WorkerFloats() const { return kMaxLanes + points_ * (PlaneFloats(input_row_) + PlaneFloats(sum_row_)); }
-  // Which block a worker's scratch holds transformed.
-  int64_t& HeldBlock(const ConvArgs& args, int worker) const {
-    return *reinterpret_cast<int64_t*>(args.scratch + worker * WorkerFloats());
+  int64_t WindowFloats() const { return shape_.taps() * shape_.in_channels; }
+  int64_t WorkerFloats() const {
+    return kHeldFloats + points_ * (PlaneFloats(input_row_) + PlaneFloats(sum_row_)) +
+           kMaxWinogradPixels * WindowFloats();
   }
 
   // Calls visit(image, place down, place across) in order.
@@ -133,26 +152,49 @@ class Winograd final : public Convolver {
     }
   }
 
-  void TransformInputs(Span<const ChannelSlab> slabs, Range tiles, float* planes) const {
+  // Sets a pointer for each point of a tile.
+  void FindPixels(const ChannelSlab& slab, int64_t image, const Place& down, const Place& across,
+                  const float** pixels) const {
     const ConvAxis& height = shape_.height();
     const ConvAxis& width = shape_.width();
     const int64_t side = transforms_.width.points();
+    const int64_t corner = (image * height.input + down.first - height.pad) * width.input + across.first - width.pad;
+    if (down.inside.size() * across.inside.size() < points_) std::fill_n(pixels, points_, zeros_.data());
+    for (int64_t y = down.inside.begin; y < down.inside.end; ++y) {
+      const int64_t first = corner + y * height.dilation * width.input;
+      for (int64_t x = across.inside.begin; x < across.inside.end; ++x) {
+        pixels[y * side + x] = slab.data + (first + x * width.dilation) * slab.channels;
+      }
+    }
+  }
+
+  uint16_t FindUnsound(Span<const ChannelSlab> slabs, int64_t image, const Place& down, const Place& across) const {
+    float magnitudes[kMaxWinogradPoints] = {};
+    for (const ChannelSlab& slab : slabs) {
+      const float* pixels[kMaxWinogradPoints];
+      FindPixels(slab, image, down, across, pixels);
+      for (int64_t i = 0; i < points_; ++i) {
+        const float own = pixels[i] != zeros_.data() ? LargestMagnitude(pixels[i], slab.channels) : 0;
+        if (own > magnitudes[i] || std::isnan(own)) magnitudes[i] = own;
+      }
+    }
+    int existing = 0;
+    for (int64_t y = 0; y < down.results; ++y) existing |= ((1 << across.results) - 1) << y * transforms_.width.tile;
+    return UnsoundResults(transforms_, magnitudes) & existing;
+  }
+
+  void TransformInputs(Span<const ChannelSlab> slabs, Range tiles, float* planes, uint16_t* unsound) const {
     const int64_t plane_stride = PlaneFloats(input_row_);
     ForEachTile(tiles, [&](int64_t image, const Place& down, const Place& across) {
-      const int64_t corner = (image * height.input + down.first - height.pad) * width.input + across.first - width.pad;
       float* to = std::exchange(planes, planes + input_row_);
+      TileEnergy energy;
       for (const ChannelSlab& slab : slabs) {
         const float* pixels[kMaxWinogradPoints];
-        if (down.inside.size() * across.inside.size() < points_) std::fill_n(pixels, points_, zeros_.data());
-        for (int64_t y = down.inside.begin; y < down.inside.end; ++y) {
-          const int64_t first = corner + y * height.dilation * width.input;
-          for (int64_t x = across.inside.begin; x < across.inside.end; ++x) {
-            pixels[y * side + x] = slab.data + (first + x * width.dilation) * slab.channels;
-          }
-        }
-        transforms_.input(pixels, slab.channels, to, plane_stride);
+        FindPixels(slab, image, down, across, pixels);
+        transforms_.input(pixels, slab.channels, to, plane_stride, energy);
         to += slab.channels;
       }
+      *unsound++ = IsEven(energy) ? 0 : FindUnsound(slabs, image, down, across);
     });
   }
 
@@ -183,33 +225,80 @@ class Winograd final : public Convolver {
     }
   }
 
+  // Where a result of a tile lies in the output.
+  int64_t OffsetOf(int64_t image, const Place& down, const Place& across, int64_t y, int64_t x) const {
+    const int64_t row = image * shape_.height().output + down.first + y * shape_.height().dilation;
+    return (row * shape_.width().output + across.first + x * shape_.width().dilation) * shape_.out_channels;
+  }
+
   void TransformOutputs(const float* sums, Range tiles, Range columns, const ConvArgs& args) const {
     const int64_t padded = PackedSize(1, columns.size());
-    const int64_t line = shape_.width().output * shape_.out_channels;
-    const int64_t row_stride = line * shape_.height().dilation;
+    const int64_t row_stride = shape_.width().output * shape_.out_channels * shape_.height().dilation;
     const int64_t pixel_stride = shape_.out_channels * shape_.width().dilation;
     const int64_t plane_stride = PlaneFloats(sum_row_);
     const int64_t tile_width = transforms_.width.tile;
-    const Epilogue& epilogue = args.epilogue;
-    alignas(64) float bias[kSlice] = {};
+    // The transform reads the steps' values in whole vectors.
+    const bool ragged = padded != columns.size();
+    const ColumnSteps steps = ragged ? ColumnSteps() : args.epilogue.steps.At(columns.begin);
+    const Epilogue rest = ragged ? args.epilogue : args.epilogue.AfterSteps();
+    const bool only_clamps = rest.activation == Activation::kNone && rest.residual == nullptr && !ragged;
     alignas(64) float whole[kMaxWinogradPixels * kSlice];
-    if (epilogue.bias != nullptr) std::copy_n(epilogue.bias + columns.begin, columns.size(), bias);
-    const bool only_clamps =
-        epilogue.activation == Activation::kNone && epilogue.residual == nullptr && padded == columns.size();
     ForEachTile(tiles, [&](int64_t image, const Place& down, const Place& across) {
       const float* tile = std::exchange(sums, sums + padded);
-      int64_t offset =
-          (image * shape_.height().output + down.first) * line + across.first * shape_.out_channels + columns.begin;
+      int64_t offset = OffsetOf(image, down, across, 0, 0) + columns.begin;
       if (only_clamps && down.results == transforms_.height.tile && across.results == tile_width) {
         return transforms_.output(tile, plane_stride, padded,
-                                  {bias, epilogue.min, epilogue.max, args.output + offset, row_stride, pixel_stride});
+                                  {steps, rest.min, rest.max, args.output + offset, row_stride, pixel_stride});
       }
       transforms_.output(tile, plane_stride, padded,
-                         {bias, Epilogue().min, Epilogue().max, whole, tile_width * padded, padded});
+                         {steps, Epilogue().min, Epilogue().max, whole, tile_width * padded, padded});
       for (int64_t y = 0; y < down.results; ++y, offset += row_stride) {
         Finish(whole + y * tile_width * padded, padded, args.output + offset, {pixel_stride}, across.results,
-               columns.size(), epilogue.At(offset, columns.begin));
+               columns.size(), rest.At(offset, columns.begin));
       }
+    });
+  }
+
+  // Copies the windows of these results of a tile, one after the other.
+  void GatherWindows(Span<const ChannelSlab> slabs, int64_t image, const Place& down, const Place& across,
+                     Span<const int64_t> results, float* windows) const {
+    const WinogradTransforms::Axis& width = transforms_.width;
+    for (const ChannelSlab& slab : slabs) {
+      const float* pixels[kMaxWinogradPoints];
+      FindPixels(slab, image, down, across, pixels);
+      float* to = std::exchange(windows, windows + slab.channels);
+      for (const int64_t result : results) {
+        for (int64_t tap = 0; tap < shape_.taps(); ++tap, to += shape_.in_channels) {
+          const int64_t y = result / width.tile + tap / width.window;
+          std::copy_n(pixels[y * width.points() + result % width.tile + tap % width.window], slab.channels, to);
+        }
+      }
+    }
+  }
+
+  void Repair(const uint16_t* unsound, Range tiles, Range columns, const ConvArgs& args, float* windows) const {
+    if (std::count(unsound, unsound + tiles.size(), 0) == tiles.size()) return;
+    ForEachTile(tiles, [&](int64_t image, const Place& down, const Place& across) {
+      const uint16_t marks = *unsound++;
+      if (marks == 0) return;
+      int64_t results[kMaxWinogradPixels];
+      int64_t offsets[kMaxWinogradPixels];
+      int64_t count = 0;
+      for (int64_t i = 0; i < kMaxWinogradPixels; ++i) {
+        if ((marks >> i & 1) == 0) continue;
+        results[count] = i;
+        offsets[count++] = OffsetOf(image, down, across, i / transforms_.width.tile, i % transforms_.width.tile);
+      }
+      GatherWindows(args.input, image, down, across, {results, static_cast<size_t>(count)}, windows);
+      MultiplyPart({.rows = count,
+                    .columns = shape_.out_channels,
+                    .depth = WindowFloats(),
+                    .a = {windows, {WindowFloats()}},
+                    .b = {args.filter, shape_.out_channels},
+                    .c = args.output,
+                    .c_rows = {.offsets = offsets},
+                    .epilogue = args.epilogue},
+                   {0, count}, columns);
     });
   }
 

@@ -5,18 +5,27 @@
 
 #include <cstdint>
 
+#include "simd/gemm.h"
+
 namespace runnel::simd {
 
 inline constexpr int kMaxWinogradPoints = 36;
 inline constexpr int kMaxWinogradPixels = 16;
 
 struct WinogradTile {
-  const float* bias;  // Whole vectors.
+  ColumnSteps steps;
   float min;
   float max;
   float* pixels;
   int64_t row_stride;
   int64_t pixel_stride;
+};
+
+// Sums of the squares of a tile's inputs.
+struct TileEnergy {
+  float whole = 0;
+  // Of the pixels at index window - 1 or tile - 1 along both axes. Each window holds at least one of them.
+  float core[4] = {};
 };
 
 struct WinogradTransforms {
@@ -27,11 +36,10 @@ struct WinogradTransforms {
   };
   Axis height;
   Axis width;
-  // `pixels` has a pointer for each point. Writes whole vectors.
-  void (*input)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride);
-  // The taps lie `tap_stride` apart. `scale` may be null. Writes whole vectors, filled with zeros.
-  void (*filter)(const float* taps, int64_t tap_stride, int64_t channels, const float* scale, float* planes,
-                 int64_t plane_stride);
+  // `pixels` has a pointer for each point. Writes whole vectors, and adds to `energy`.
+  void (*input)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride, TileEnergy& energy);
+  // The taps lie `tap_stride` apart. Writes whole vectors, filled with zeros.
+  void (*filter)(const float* taps, int64_t tap_stride, int64_t channels, float* planes, int64_t plane_stride);
   // `channels` must be whole vectors.
   void (*output)(const float* planes, int64_t plane_stride, int64_t channels, const WinogradTile& tile);
 };

@@ -161,36 +161,47 @@ HWY_INLINE void TransformBlock(const Line& transform, const Load& load, const St
 }
 
 // Planes are in the order of the stores, so the output's transform meets each block transposed.
-template <int kDown, int kAcross>
-void TransformInput(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride) {
+template <int kDown, int kAcross, int kHeight, int kWidth>
+void TransformInput(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride,
+                    TileEnergy& energy) {
   // Two tiles along, since the hardware does not follow so many short streams.
   const auto ahead = static_cast<uintptr_t>(8 * channels * sizeof(float));
+  // The four core pixels, and all the others in two chains.
+  Floats squares[6];
+  RUNNEL_UNROLL(i, 6) squares[i] = Splat(0);
+  constexpr auto kCoreIndex = [](int i, int window, int points) {
+    return i == window - 1 ? 0 : i == points - window ? 1 : -1;
+  };
   ForEachVector(channels, [&](int64_t c, auto lanes) RUNNEL_INLINE {
     int64_t at = c;
-    TransformBlock<kDown, kAcross, kDown, kAcross>([](const auto& from, auto& to)
-                                                       RUNNEL_INLINE { InputLine(from, to); },
-                                                   [&](int y, int x) RUNNEL_INLINE {
-                                                     const float* pixel = pixels[y * kAcross + x] + c;
-                                                     if (x >= 2 && y >= 2)
-                                                       PrefetchToL2(reinterpret_cast<uintptr_t>(pixel) + ahead);
-                                                     return lanes.Load(pixel);
-                                                   },
-                                                   [&](int /*y*/, int /*x*/, Floats v) RUNNEL_INLINE {
-                                                     StoreAll(v, planes + at);
-                                                     at = Opaque(at + plane_stride);
-                                                   });
+    const auto load = [&](int y, int x) RUNNEL_INLINE {
+      const float* pixel = pixels[y * kAcross + x] + c;
+      if (x >= 2 && y >= 2) PrefetchToL2(reinterpret_cast<uintptr_t>(pixel) + ahead);
+      const Floats v = lanes.Load(pixel);
+      const int down = kCoreIndex(y, kHeight, kDown);
+      const int across = kCoreIndex(x, kWidth, kAcross);
+      Floats& sum = squares[down >= 0 && across >= 0 ? 2 * down + across : 4 + (x + y) % 2];
+      sum = hn::MulAdd(v, v, sum);
+      return v;
+    };
+    const auto store = [&](int /*y*/, int /*x*/, Floats v) RUNNEL_INLINE {
+      StoreAll(v, planes + at);
+      at = Opaque(at + plane_stride);
+    };
+    TransformBlock<kDown, kAcross, kDown, kAcross>(
+        [](const auto& from, auto& to) RUNNEL_INLINE { InputLine(from, to); }, load, store);
   });
+  energy.whole += SumOf((squares[0] + squares[1]) + (squares[2] + squares[3]) + (squares[4] + squares[5]));
+  RUNNEL_UNROLL(i, 4) energy.core[i] += SumOf(squares[(kDown > 1 ? i & 2 : 0) + (kAcross > 1 ? i & 1 : 0)]);
 }
 
 template <int kHeight, int kWidth, int kDown, int kAcross>
-void TransformFilter(const float* taps, int64_t tap_stride, int64_t channels, const float* scale, float* planes,
-                     int64_t plane_stride) {
+void TransformFilter(const float* taps, int64_t tap_stride, int64_t channels, float* planes, int64_t plane_stride) {
   for (int64_t c = 0; c < channels; c += kLanes) {
     const PartVector lanes = {std::min(kLanes, channels - c)};
-    const Floats factor = scale != nullptr ? lanes.Load(scale + c) : Splat(1);
     TransformBlock<kHeight, kWidth, kDown, kAcross>(
         [](const auto& from, auto& to) RUNNEL_INLINE { FilterLine(from, to); },
-        [&](int y, int x) RUNNEL_INLINE { return lanes.Load(taps + (y * kWidth + x) * tap_stride + c) * factor; },
+        [&](int y, int x) RUNNEL_INLINE { return lanes.Load(taps + (y * kWidth + x) * tap_stride + c); },
         [&](int y, int x, Floats v) RUNNEL_INLINE { StoreAll(v, planes + (x * kDown + y) * plane_stride + c); });
   }
 }
@@ -200,7 +211,7 @@ void TransformOutput(const float* planes, int64_t plane_stride, int64_t channels
   const WinogradTile tile = to;
   for (int64_t c = 0; c < channels; c += kLanes) {
     int64_t at = c;
-    const Floats bias = LoadAll(tile.bias + c);
+    Floats results[kHeight * kWidth][1];
     TransformBlock<kAcross, kDown, kWidth, kHeight>(
         [](const auto& from, auto& into) RUNNEL_INLINE { OutputLine(from, into); },
         [&](int /*x*/, int /*y*/) RUNNEL_INLINE {
@@ -208,11 +219,13 @@ void TransformOutput(const float* planes, int64_t plane_stride, int64_t channels
           at = Opaque(at + plane_stride);
           return v;
         },
-        [&](int x, int y, Floats v) RUNNEL_INLINE {
-          float* pixel = tile.pixels + y * tile.row_stride + x * tile.pixel_stride + c;
-          StoreAll(Clip(v + bias, tile.min, tile.max), pixel);
-          PrefetchToL2(reinterpret_cast<uintptr_t>(pixel) + 8 * tile.pixel_stride * sizeof(float));
-        });
+        [&](int x, int y, Floats v) RUNNEL_INLINE { results[y * kWidth + x][0] = v; });
+    ApplySteps(tile.steps.At(c), results);
+    RUNNEL_UNROLL(y, kHeight) RUNNEL_UNROLL(x, kWidth) {
+      float* pixel = tile.pixels + y * tile.row_stride + x * tile.pixel_stride + c;
+      StoreAll(Clip(results[y * kWidth + x][0], tile.min, tile.max), pixel);
+      PrefetchToL2(reinterpret_cast<uintptr_t>(pixel) + 8 * tile.pixel_stride * sizeof(float));
+    }
   }
 }
 
@@ -224,7 +237,7 @@ constexpr WinogradTransforms TransformsOf() {
   constexpr int kAcross = kWidth + kTileWidth - 1;
   return {{kHeight, kTileHeight},
           {kWidth, kTileWidth},
-          TransformInput<kDown, kAcross>,
+          TransformInput<kDown, kAcross, kHeight, kWidth>,
           TransformFilter<kHeight, kWidth, kDown, kAcross>,
           TransformOutput<kDown, kAcross, kTileHeight, kTileWidth>};
 }

@@ -70,7 +70,7 @@ std::string Layers::Activation(const std::string& x, int which) {
     }
     case 5:
       return plus(g.Op("Relu", {x}), times(Weights(channels), g.Op("Relu", {g.Op("Neg", {x})})));
-    case 6:
+    case kPreluWithAbs:
       return plus(g.Op("Relu", {x}), times(times(Weights(channels), g.Op("Sub", {x, g.Op("Abs", {x})})), Number(0.5)));
     case 7:
       return g.Op("Maximum", {times(Number(0.1F), x), x});

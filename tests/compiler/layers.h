@@ -13,6 +13,7 @@ namespace runnel::test {
 class Layers {
  public:
   static constexpr int kActivations = 16;
+  static constexpr int kPreluWithAbs = 6;
 
   Layers(TestGraph& graph, uint64_t seed) : g(graph), random_(seed) {}
 

@@ -61,6 +61,18 @@ std::multiset<std::string> Model::Steps(const Names& fetches) {
   return {steps.begin(), steps.end()};
 }
 
+Tensor Filled(const TensorShape& shape, float value) {
+  Tensor filled(DT_FLOAT, shape);
+  std::ranges::fill(filled.values<float>(), value);
+  return filled;
+}
+
+Tensor With(const Tensor& floats, int64_t index, float value) {
+  Tensor copy = DeepCopy(floats);
+  copy.values<float>()[index] = value;
+  return copy;
+}
+
 std::multiset<std::string> ExpectSameWithPasses(const std::function<Names(Model&)>& build) {
   Model plain({.optimize = false});
   const std::vector<Tensor> want = plain.Run(build(plain));

@@ -23,6 +23,7 @@ class Model {
   Name Mask(const TensorShape& shape) { return Feed(CastTo(Random(DT_INT32, shape, ++seed_, 0, 4), DT_BOOL)); }
   Name Feed(const Tensor& value);
   Name Weights(const TensorShape& shape) { return graph_.Constant(Random(DT_FLOAT, shape, ++seed_, -0.3, 0.3)); }
+  Name Constant(const Tensor& value) { return graph_.Constant(value); }
   Name Float(float value) { return graph_.Constant(Tensor(value)); }
   Name Int(int32_t value) { return graph_.Constant(Tensor(value)); }
   Name Ints(const Dims& values) { return graph_.Constant(IntVector(values, DT_INT32)); }
@@ -33,6 +34,11 @@ class Model {
   Name Sub(const Name& a, const Name& b) { return Op("Sub", {a, b}); }
   Name Mul(const Name& a, const Name& b) { return Op("Mul", {a, b}); }
   Name MatMul(const Name& a, const Name& b) { return Op("MatMul", {a, b}); }
+  Name Div(const Name& a, const Name& b) { return Op("RealDiv", {a, b}); }
+  Name Conv(const Name& x, const Name& filter, const char* padding = "SAME", const char* op = "Conv2D") {
+    return Op(op, {x, filter}, {{"strides", Dims{1, 1, 1, 1}}, {"padding", padding}});
+  }
+  Name Concat(const Names& parts, int32_t axis) { return Op("ConcatV2", {parts, Int(axis)}); }
   Name Reshape(const Name& x, const Dims& shape) { return Op("Reshape", {x, Ints(shape)}); }
   Name Transpose(const Name& x, const Dims& perm) { return Op("Transpose", {x, Ints(perm)}); }
   Names Split(const Name& x, int parts);
@@ -53,6 +59,10 @@ class Model {
   std::string frame_;
   std::set<Name> inside_;
 };
+
+Tensor Filled(const TensorShape& shape, float value);
+// A copy with this element, counted in order, replaced.
+Tensor With(const Tensor& floats, int64_t index, float value);
 
 // Expects the model's results to be the same without passes as with them, on every instruction set and on one thread
 // or several. Returns the ops of the steps that the optimised run executes.

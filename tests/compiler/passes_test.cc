@@ -43,9 +43,11 @@ std::vector<std::string> StepsOf(const std::function<std::string(Layers&, const 
 
 TEST(Epilogues, TakeEverySpellingOfEachActivation) {
   for (int which = 0; which < Layers::kActivations; ++which) {
+    // x - |x| is NaN at infinity, where a PReLU is not.
+    if (which == Layers::kPreluWithAbs) continue;
     EXPECT_THAT(
         StepsOf([&](Layers& l, const std::string& x) { return l.Activation(l.BatchNorm(l.Conv(x, 3, 6)), which); }),
-        ElementsAre("_FusedConv2D"))
+        ElementsAre("_WholeConv2D"))
         << which;
   }
 }
@@ -64,7 +66,7 @@ TEST(Epilogues, ReachThroughReshapesToBiasesAndResiduals) {
                   return l.g.Op("Relu",
                                 {l.g.Op("AddV2", {x, l.g.Op("BiasAdd", {l.Dense(x, 5, spelling), l.Weights({5})})})});
                 }),
-                ElementsAre("_FusedMatMul"));
+                ElementsAre("_WholeMatMul"));
   }
 }
 
@@ -79,17 +81,17 @@ TEST(Windows, TakeOverPaddingAndDilation) {
   EXPECT_THAT(StepsOf([](Layers& l, const std::string& x) {
                 return l.Conv(l.g.Op("Pad", {x, l.Pairs({0, 0, 0, 1, 2, 1, 0, 0})}), 3, 4, 2, "VALID");
               }),
-              ElementsAre("_FusedConv2D"));
+              ElementsAre("_WholeConv2D"));
   EXPECT_THAT(StepsOf([](Layers& l, const std::string& x) { return l.DilatedConv(x, 4, 2); }),
-              ElementsAre("_FusedConv2D"));
+              ElementsAre("_WholeConv2D"));
   EXPECT_THAT(StepsOf([](Layers& l, const std::string& x) { return l.DilatedConv(x, 0, 3); }),
-              ElementsAre("_FusedDepthwiseConv2D"));
+              ElementsAre("_WholeDepthwiseConv2D"));
 }
 
 TEST(Transposes, CancelBetweenLayersWithChannelsFirst) {
   EXPECT_THAT(
       StepsOf([](Layers& l, const std::string& x) { return l.ChannelsFirstConv(l.ChannelsFirstConv(x, 3), 4); }),
-      ElementsAre("_FusedConv2D", "_FusedConv2D"));
+      ElementsAre("_WholeConv2D", "_WholeConv2D"));
 }
 
 TEST(Twins, AreComputedOnce) {

@@ -139,7 +139,7 @@ TEST(Attention, TransposesBecomeStridesAndProjectionsOneProduct) {
     const Name weights = m.Op("Identity", {m.Op("Softmax", {m.Add(m.Input({2, 1, 1, 30}), scores)})});
     return {m.Transpose(m.Op("BatchMatMulV2", {weights, heads({0, 2, 1, 3})}), {0, 2, 1, 3})};
   });
-  EXPECT_EQ(steps, (Steps{"_FusedMatMul", "_Attention"}));
+  EXPECT_EQ(steps, (Steps{"_WholeMatMul", "_Attention"}));
 }
 
 TEST(Attention, CausalMasksWithOneQueryThatSeesNothing) {

@@ -30,6 +30,8 @@ double Activate(const Epilogue& epilogue, double x, double slope) {
       return x * std::clamp(x + 3, 0.0, 6.0) / 6;
     case kGelu:
       return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    case kGeluErfc:
+      return x * std::erfc(-x / std::numbers::sqrt2) / 2;
     case kGeluTanh:
       return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
     case kElu:
@@ -63,9 +65,16 @@ Floats Dice::Values(int64_t count) {
 }
 
 RandomEpilogue::RandomEpilogue(Dice& dice, int64_t count, int64_t columns, bool with_residual)
-    : bias_(dice.Values(columns)), slopes_(dice.Values(columns)), residual_(dice.Values(count)) {
+    : operands_(dice.Between(0, 3)), slopes_(dice.Values(columns)), residual_(dice.Values(count)) {
   epilogue_ = {.slopes = slopes_.data(), .alpha = -0.25F, .beta = 1.5F};
-  if (!dice.OneIn(4)) epilogue_.bias = bias_.data();
+  for (Floats& operand : operands_) {
+    const auto kind = static_cast<ColumnStep::Kind>(dice.Between(0, 2));
+    operand = dice.Values(columns);
+    // No step makes an error larger.
+    for (float& value : operand) value += kind == ColumnStep::Kind::kDivide ? 2 : 0;
+    steps_.push_back({kind, operand.data()});
+  }
+  epilogue_.steps = {steps_};
   if (with_residual && dice.OneIn(2)) epilogue_.residual = residual_.data();
   epilogue_.residual_after = dice.OneIn(2);
   if (dice.OneIn(2))
@@ -76,9 +85,13 @@ RandomEpilogue::RandomEpilogue(Dice& dice, int64_t count, int64_t columns, bool 
 
 Doubles RandomEpilogue::Apply(Doubles sums) const {
   for (size_t i = 0; i < sums.size(); ++i) {
-    const size_t column = i % bias_.size();
+    const size_t column = i % slopes_.size();
     const double residual = epilogue_.residual != nullptr ? residual_[i] : 0;
-    double x = sums[i] + (epilogue_.bias != nullptr ? bias_[column] : 0);
+    double x = sums[i];
+    for (const auto& [kind, values] : steps_) {
+      using enum ColumnStep::Kind;
+      x = kind == kAdd ? x + values[column] : kind == kMultiply ? x * values[column] : x / values[column];
+    }
     x = epilogue_.residual_after ? Activate(epilogue_, x, slopes_[column]) + residual
                                  : Activate(epilogue_, x + residual, slopes_[column]);
     sums[i] = std::clamp<double>(x, epilogue_.min, epilogue_.max);
@@ -144,6 +157,7 @@ ConvAxis RandomAxis(Dice& dice, int64_t input, int64_t size, int64_t stride, int
 void ExpectOnAnyPool(const Doubles& want, double tolerance, FunctionRef<Floats(ThreadPool&)> compute) {
   static ThreadPool two(2);
   static ThreadPool five(5);
+  const ScopedFlushDenormals flush;  // As the workers do, and a session for its caller.
   const Floats got = compute(ThreadPool::Serial());
   ASSERT_EQ(got.size(), want.size());
   for (size_t i = 0; i < got.size(); ++i) {

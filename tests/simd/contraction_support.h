@@ -40,7 +40,8 @@ class RandomEpilogue {
   Doubles Apply(Doubles sums) const;
 
  private:
-  Floats bias_;
+  std::vector<Floats> operands_;
+  std::vector<ColumnStep> steps_;
   Floats slopes_;
   Floats residual_;
   Epilogue epilogue_;

@@ -25,7 +25,7 @@ void CheckProduct(Dice& dice, int64_t rows, int64_t depth, int64_t columns, bool
   if (turn_a) product.a = {a.data(), {1}, rows};
   if (form == Form::kTransposed) product.b = {b.data(), 1, depth};
   product.epilogue = epilogue.get();
-  product.accumulate = epilogue.get().bias == nullptr && dice.OneIn(2);
+  product.accumulate = dice.OneIn(4);
   const Floats before = product.accumulate ? dice.Values(rows * columns) : Floats(rows * columns, NAN);
 
   const bool turn_b = form == Form::kTransposed;
@@ -35,7 +35,7 @@ void CheckProduct(Dice& dice, int64_t rows, int64_t depth, int64_t columns, bool
     Product p = product;
     Floats packed(PackedSize(depth, columns), NAN);
     if (form == Form::kPacked) {
-      Pack(p.b, depth, columns, nullptr, packed.data(), pool);
+      Pack(p.b, depth, columns, packed.data(), pool);
       p.b = RightMatrix::Packed(packed.data());
     }
     Floats c = before;
@@ -110,11 +110,9 @@ class ConvCase {
   }
 
  private:
-  // With a scale and an epilogue, and often with the source in two slabs.
-  void Check(const Convolver& convolver, const Floats& source, int64_t channels, Doubles want, int64_t results,
+  // With an epilogue, and often with the source in two slabs.
+  void Check(const Convolver& convolver, const Floats& source, int64_t channels, const Doubles& want, int64_t results,
              double slack) {
-    const Floats scale = dice_.Values(dice_.OneIn(2) ? results : 0);
-    for (size_t i = 0; !scale.empty() && i < want.size(); ++i) want[i] *= scale[i % results];
     const RandomEpilogue epilogue(dice_, static_cast<int64_t>(want.size()), results);
     const int64_t split = dice_.OneIn(2) ? channels : dice_.Between(1, channels);
     Floats parts[2];
@@ -126,8 +124,8 @@ class ConvCase {
       Floats weights(convolver.WeightFloats(), NAN);
       Floats scratch(convolver.ScratchFloats(pool.threads(), static_cast<int>(slabs.size())), NAN);
       Floats result(want.size(), NAN);
-      convolver.PackWeights(filter_.data(), scale.empty() ? nullptr : scale.data(), weights.data(), pool);
-      convolver.Run({slabs, weights.data(), result.data(), epilogue.get(), scratch.data()}, pool);
+      convolver.PackWeights(filter_.data(), weights.data(), pool);
+      convolver.Run({slabs, weights.data(), result.data(), epilogue.get(), scratch.data(), filter_.data()}, pool);
       return result;
     });
   }
@@ -209,7 +207,7 @@ struct Stage {
     const std::unique_ptr<Convolver> convolver = ChooseConvolver(shape, true);
     const Floats filter = dice.Values(shape.taps() * shape.in_channels / shape.groups * shape.out_channels);
     weights.resize(convolver->WeightFloats());
-    convolver->PackWeights(filter.data(), nullptr, weights.data(), ThreadPool::Serial());
+    convolver->PackWeights(filter.data(), weights.data(), ThreadPool::Serial());
     convolver->Run({{{input.data(), shape.in_channels}}, weights.data(), output.data(), epilogue.get()},
                    ThreadPool::Serial());
   }

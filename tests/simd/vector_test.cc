@@ -123,7 +123,7 @@ TEST(Vector, SoftmaxAndNormsOfRows) {
     for (float& value : x) value = 100 + 10 * value;
     const Floats scale = dice.Values(length);
     const Floats offset = dice.Values(length);
-    const RowNorm norm{dice.OneIn(2), 0.5, scale.data(), offset.data()};
+    const RowNorm norm{dice.OneIn(2), dice.OneIn(2), 0.5, scale.data(), offset.data()};
     Doubles softmax;
     Doubles logs;
     Doubles normalized;

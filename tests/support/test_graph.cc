@@ -1,11 +1,19 @@
 #include "support/test_graph.h"
 
+#include <cstdlib>
+
 #include "base/error.h"
 #include "graph/attr_conversion.h"
 #include "runnel/node_builder.h"
 #include "runtime/run_observer.h"
 
 namespace runnel::test {
+namespace {
+
+// Every test program checks the compiler's IR after each pass.
+const int kVerifies = setenv("RUNNEL_VERIFY", "1", 1);
+
+}  // namespace
 
 OutputTensor TestGraph::Impl::Find(const std::string& tensor) {
   const SafeTensorId id = ParseTensorName(tensor);

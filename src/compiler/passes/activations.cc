@@ -6,6 +6,9 @@
 #include <map>
 #include <numbers>
 
+#include "ops/evaluate.h"
+#include "simd/gemm.h"
+
 namespace runnel::ir {
 namespace {
 
@@ -70,7 +73,7 @@ struct Gated {
     if (op.is("Sigmoid") && Near(argument, {0, 1})) return Gated{{}, {1}, Activation::kSwish};
     if (op.is("Relu6") && Near(argument, {3, 1})) return Gated{{}, {6}, Activation::kHardSwish};
     if (op.is("Erf") && Near(argument, {0, kRootHalf})) return Gated{{-1}, {2}, Activation::kGelu};
-    if (op.is("Erfc") && Near(argument, {0, -kRootHalf})) return Gated{{}, {2}, Activation::kGelu};
+    if (op.is("Erfc") && Near(argument, {0, -kRootHalf})) return Gated{{}, {2}, Activation::kGeluErfc};
     if (op.is("Tanh") && Near(argument, {0, kTanhScale, 0, 0.044715 * kTanhScale}))
       return Gated{{-1}, {2}, Activation::kGeluTanh};
     return std::nullopt;
@@ -233,11 +236,47 @@ class Search {
   std::map<const Value*, Form> forms_;
 };
 
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+// The special values; sizes at which a constant that is added or multiplied and then taken out again shows; and numbers
+// whose products round in different ways.
+constexpr float kTrials[] = {NAN,   kInfinity, -kInfinity, 0,     1e12F, -1e12F, 1e-12F, -1e-12F, 0.3F,  -0.3F,  0.77F,
+                             -0.7F, -1,        1.9F,       -1.3F, -2.1F, 2.9F,   -3,     -4.7F,   -6.1F, -7,     -11,
+                             -25,   25,        -41,        -49,   -55,   -97,    -0.11F, -0.59F,  -123,  -0.013F};
+
+// Whether the ops give what the activation does. Slopes must do so exactly, and gates to within their rounding.
+bool Agrees(const SpelledActivation& found, const Value* x, KernelEnvironment& environment) {
+  const int64_t columns = std::max<int64_t>(std::ssize(found.slopes), 1);
+  const int64_t count = std::ssize(kTrials) * columns;
+  Tensor trials(DT_FLOAT, {std::ssize(kTrials), columns});
+  for (int64_t i = 0; i < count; ++i) trials.base<float>()[i] = kTrials[i / columns];
+  std::map<const Value*, Tensor> known = {{x, trials}};
+  const Status status = CatchBadInput([&] {
+    for (const Op* op : found.ops) {
+      std::vector<Tensor> inputs;
+      for (const Value* input : op->inputs) inputs.push_back(input->is_constant() ? *input->constant : known.at(input));
+      known[op->output()] = EvaluateOp(*op, inputs, environment)[0];
+    }
+  });
+  if (!status.ok() || known[found.ops.back()->output()].NumElements() != count) return false;
+  const float* wanted = known[found.ops.back()->output()].base<float>();
+  std::vector<float> fused(count);
+  simd::Finish(trials.base<float>(), columns, fused.data(), {columns}, std::ssize(kTrials), columns,
+               {.slopes = found.slopes.data(), .activation = found.kind});
+  const float tolerance = found.kind == Activation::kPrelu ? 0 : 1e-6F;
+  for (int64_t i = 0; i < count; ++i) {
+    const float input = kTrials[i / columns];
+    const bool near = std::isfinite(input) && std::abs(fused[i] - wanted[i]) <= tolerance * std::abs(input);
+    if (!near && fused[i] != wanted[i] && !(std::isnan(fused[i]) && std::isnan(wanted[i]))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
-std::optional<SpelledActivation> FindSpelledActivation(const Value* x) {
-  std::optional<SpelledActivation> gated = Search<Gated>(x).Run();
-  return gated ? gated : Search<Slopes>(x).Run();
+std::optional<SpelledActivation> FindSpelledActivation(const Value* x, KernelEnvironment& environment) {
+  std::optional<SpelledActivation> found = Search<Gated>(x).Run();
+  if (!found) found = Search<Slopes>(x).Run();
+  return found && Agrees(*found, x, environment) ? found : std::nullopt;
 }
 
 }  // namespace runnel::ir

@@ -1,7 +1,8 @@
 #pragma once
 
 // Recognises the activations that graphs spell out in several ops: swish, hard swish, GELU, PReLU and leaky ReLU. It
-// works the ops out symbolically, so their order and the way in which constants are split do not matter.
+// works the ops out symbolically, so their order and the way in which constants are split do not matter. Algebra knows
+// nothing of rounding, NaN or infinity, so what it finds is then tried on numbers beside the ops themselves.
 
 #include <optional>
 #include <vector>
@@ -18,6 +19,6 @@ struct SpelledActivation {
 };
 
 // `x` is a float of known rank that an op produces.
-std::optional<SpelledActivation> FindSpelledActivation(const Value* x);
+std::optional<SpelledActivation> FindSpelledActivation(const Value* x, KernelEnvironment& environment);
 
 }  // namespace runnel::ir

@@ -1,6 +1,7 @@
 // Replaces single ops by cheaper or more usual ones.
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/pass.h"
 
@@ -54,10 +55,15 @@ class Algebra {
     Value* first = op.inputs[0];
     const bool commutes = op.is("Mul") || op.is("AddV2") || op.is("Add");
     if (commutes || op.is("Sub") || op.is("RealDiv")) {
-      const float neutral = op.is("Mul") || op.is("RealDiv") ? 1 : 0;
+      // Adding a positive zero changes a negative one, whose sign a division or an angle would show.
+      const float neutral = op.is("Mul") || op.is("RealDiv") ? 1.0F : op.is("Sub") ? 0.0F : -0.0F;
+      const auto is_neutral = [&](const Value* operand) {
+        const std::optional<float> number = UniformFloat(operand);
+        return number == neutral && std::signbit(*number) == std::signbit(neutral);
+      };
       Value* second = op.inputs[1];
-      if (LeavesShape(second, first) && UniformFloat(second) == neutral) return first;
-      return commutes && LeavesShape(first, second) && UniformFloat(first) == neutral ? second : nullptr;
+      if (LeavesShape(second, first) && is_neutral(second)) return first;
+      return commutes && LeavesShape(first, second) && is_neutral(first) ? second : nullptr;
     }
     if (op.is("SelectV2") || op.is("Select")) {
       if (!first->is_constant() || first->constant->NumElements() == 0 || !op.output()->shape.IsFullyDefined())
@@ -132,7 +138,7 @@ class Algebra {
     }
   }
 
-  // With known statistics it is a multiplication and an addition, which other passes know what to do with.
+  // With known statistics it is (x - mean) * scale + offset, which other passes know what to do with.
   void ExpandBatchNorm(Op* op) {
     const bool fused = !op->is("BatchNormWithGlobalNormalization");
     const auto is_used = [](const Value* output) { return !output->uses.empty(); };
@@ -154,14 +160,13 @@ class Algebra {
     Value* epsilon = rewriter_.Constant(Tensor(op->attrs.Float(fused ? "epsilon" : "variance_epsilon")));
     Value* scale = add("Rsqrt", {add("AddV2", {op->inputs[fused ? 4 : 2], epsilon})});
     if (op->attrs.BoolOr("scale_after_normalization", true)) scale = add("Mul", {scale, op->inputs[fused ? 1 : 4]});
-    Value* shift = add("Sub", {op->inputs[fused ? 2 : 3], add("Mul", {op->inputs[fused ? 3 : 1], scale})});
-    if (channels_first) {
-      Dims column(x->shape.rank() - 1, 1);
-      column[0] = channels;
-      scale = add("Reshape", {scale, rewriter_.Ints(column)});
-      shift = add("Reshape", {shift, rewriter_.Ints(column)});
-    }
-    rewriter_.Forward(op, add("AddV2", {add("Mul", {x, scale}), shift}));
+    Dims column(channels_first ? x->shape.rank() - 1 : 1, 1);
+    column[0] = channels;
+    const auto apply = [&](std::string_view type, Value* y, Value* operand) {
+      return add(type, {y, rewriter_.Reshaped(op, operand, Shape(column))});
+    };
+    Value* scaled = apply("Mul", apply("Sub", x, op->inputs[fused ? 3 : 1]), scale);
+    rewriter_.Forward(op, apply("AddV2", scaled, op->inputs[fused ? 2 : 3]));
   }
 
   Rewriter& rewriter_;

@@ -114,7 +114,8 @@ int Cell::NewOperand(const Place& place) {
 int Cell::Lower(Columns columns) {
   const int64_t width = plan_.phases.back().width;
   const bool repeats = WidthOf(columns.value) == 1 && width > 1;
-  columns = Resolve({columns.value, repeats ? 0 : columns.first}, repeats ? 1 : width);
+  // A single column is broadcast, also to a slice that is itself one column wide.
+  columns = Resolve({columns.value, WidthOf(columns.value) == 1 ? 0 : columns.first}, repeats ? 1 : width);
   if (const auto known = lowered_.find(columns); known != lowered_.end() && !repeats) return known->second;
   possible_ = possible_ && writer_.fits();
   if (!possible_) return 0;

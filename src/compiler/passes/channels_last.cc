@@ -52,7 +52,7 @@ void PutChannelsLast(Rewriter& rewriter, Op* op) {
 }
 
 bool IsElementwise(const Op& op) {
-  const VectorFunction function = VectorFunctionOf(op.type());
+  const VectorFunction function = VectorFunctionOf(op);
   return function.unary != simd::Unary::kNone || function.binary != simd::Binary::kNone;
 }
 

@@ -28,7 +28,7 @@ bool HasElementSteps(const Op& op) {
     if (AliasesVariable(op.inputs[i])) return false;
     if (selects && i == 0 ? !op.inputs[0]->shape.IsFullyDefined() : !IsFixedFloats(op.inputs[i])) return false;
   }
-  const VectorFunction function = VectorFunctionOf(op.type());
+  const VectorFunction function = VectorFunctionOf(op);
   return function.unary != Unary::kNone || function.binary != Binary::kNone || IsAddition(&op) || selects ||
          op.is("LeakyRelu") || op.is("ClipByValue") || IsSmallPower(op) ||
          (op.is("AddN") && op.inputs.size() > 1 && op.inputs.size() <= kMostStepsOfAnOp);
@@ -42,7 +42,7 @@ int StepWriter::Write(const ElementwisePlan::Step& step) {
 int StepWriter::Write(const Op& op, Rewriter& rewriter, FunctionRef<int(Value*)> operand_of) {
   std::vector<int> in;
   for (size_t i = 0; i < (op.is("Pow") ? 1 : op.inputs.size()); ++i) in.push_back(operand_of(op.inputs[i]));
-  const VectorFunction function = VectorFunctionOf(op.type());
+  const VectorFunction function = VectorFunctionOf(op);
   if (function.unary != Unary::kNone) return Write({.unary = function.unary, .a = in[0], .b = in[0]});
   if (function.binary != Binary::kNone) return Write(function.binary, in[0], in[1]);
   if (op.is("LeakyRelu"))

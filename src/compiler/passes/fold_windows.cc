@@ -1,4 +1,6 @@
 // Lets convolutions and pooling do the padding and the dilation that graphs spell out around them.
+//
+// A convolution skips the taps that meet its own padding, so its filter must be finite: zero times infinity is NaN.
 
 #include <algorithm>
 
@@ -24,19 +26,22 @@ void SetPadding(Op* op, Value* input, const Dims& pads) {
 
 void FoldPad(Op* op) {
   const Op* pad = op->inputs[0]->producer;
-  if (pad == nullptr || !(pad->is("Pad") || (pad->is("PadV2") && UniformFloat(pad->inputs[2]) == 0.0F)) || pad->keep ||
-      pad->output()->shape.rank() != 4)
+  if (pad == nullptr || !(pad->is("Pad") || (pad->is("PadV2") && UniformFloat(pad->inputs[2]) == 0.0F)) ||
+      !CanWaitFor(*pad, *op) || pad->output()->shape.rank() != 4)
     return;
   const std::optional<Dims> pads = ConstantInts(pad->inputs[1]);
-  if (!pads || (*pads)[0] != 0 || (*pads)[1] != 0 || (*pads)[6] != 0 || (*pads)[7] != 0) return;
+  if (!pads || std::ranges::min(*pads) < 0 || (*pads)[0] != 0 || (*pads)[1] != 0 || (*pads)[6] != 0 || (*pads)[7] != 0)
+    return;
   Value* input = pad->inputs[0];
   if (op->is("MaxPool")) {
     // A zero never wins against what Relu gives, so long as each window holds some of that.
     const std::vector<int64_t>& window = op->attrs.Ints("ksize");
     const bool reaches = std::max((*pads)[2], (*pads)[3]) < window[1] && std::max((*pads)[4], (*pads)[5]) < window[2];
-    if (!reaches || input->shape.num_elements() <= 0 ||
+    if (!reaches || window[0] != 1 || window[3] != 1 || input->shape.num_elements() <= 0 ||
         (input->made_by("Relu") == nullptr && input->made_by("Relu6") == nullptr))
       return;
+  } else if (!IsFiniteConstant(op->inputs[1])) {
+    return;
   }
   SetPadding(op, input, *pads);
 }
@@ -49,8 +54,8 @@ void FoldDilation(Rewriter& rewriter, Op* conv) {
   const bool reshaped = before != nullptr && before->has(kView) && after != nullptr && after->has(kView);
   const Op* spread = (reshaped ? before->inputs[0] : conv->inputs[0])->made_by("SpaceToBatchND");
   Op* gather = reshaped ? FusableUser(after->output()) : after;
-  if (spread == nullptr || spread->keep || gather == nullptr || !gather->is("BatchToSpaceND") ||
-      window.strides != Dims{1, 1} || window.dilations != Dims{1, 1})
+  if (spread == nullptr || gather == nullptr || !CanWaitFor(*spread, *gather) || !gather->is("BatchToSpaceND") ||
+      window.strides != Dims{1, 1} || window.dilations != Dims{1, 1} || !IsFiniteConstant(conv->inputs[1]))
     return;
   std::optional<Dims> rates = ConstantInts(spread->inputs[1]);
   std::optional<Dims> pads = ConstantInts(spread->inputs[2]);
@@ -80,7 +85,7 @@ void FoldDilation(Rewriter& rewriter, Op* conv) {
   attrs.Set("padding", "EXPLICIT");
   attrs.Set("explicit_paddings", Dims{0, 0, (*pads)[0], (*pads)[1], (*pads)[2], (*pads)[3], 0, 0});
   Value* dilated = rewriter.Add(gather, conv->type(), {input, conv->inputs[1]}, attrs);
-  dilated->producer->name = conv->name;
+  if (dilated->producer != nullptr) dilated->producer->name = conv->name;
   rewriter.Forward(gather, rewriter.Reshaped(gather, dilated, gather->output()->shape));
 }
 

@@ -125,7 +125,7 @@ class Match {
       return false;
     }
     if (op.is("SelectV2")) return input > 0 && UniformFloat(op.inputs[3 - input]).has_value();
-    const VectorFunction function = VectorFunctionOf(op.type());
+    const VectorFunction function = VectorFunctionOf(op);
     const bool commutes = function.binary == Binary::kAdd || function.binary == Binary::kMul;
     return commutes ||
            (input == 0 && (op.has(kView) || function.unary != simd::Unary::kNone || function.binary != Binary::kNone));
@@ -220,7 +220,7 @@ class Match {
       views_.push_back(BroadcastView(FixedShape(operand), FixedShape(op.output())));
     };
     const auto is_scores = [&](const Value* value) { return std::ranges::count(parts_, value->producer) > 0; };
-    const VectorFunction function = VectorFunctionOf(op.type());
+    const VectorFunction function = VectorFunctionOf(op);
     if (op.is("SelectV2")) {
       add(Binary::kNone, op.inputs[0]);
       steps.back().keep = is_scores(op.inputs[1]);

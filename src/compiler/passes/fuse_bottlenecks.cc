@@ -39,7 +39,7 @@ void Fuse(Rewriter& rewriter, const Convolution& depthwise) {
   std::vector<Op*> parts = {depthwise.op};
   Attrs attrs = depthwise.FusedAttrs();
   const auto expand = Pointwise(FusableUser(inputs[0]) != nullptr ? inputs[0]->producer : nullptr);
-  if (expand && expand->residual() == nullptr) {
+  if (expand && expand->residual() == nullptr && !AliasesVariable(expand->input())) {
     inputs[0] = expand->input();
     inputs.push_back(expand->filter());
     parts.push_back(expand->op);

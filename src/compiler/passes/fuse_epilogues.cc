@@ -1,4 +1,7 @@
 // Folds the scales, biases, residuals and activation that follow a convolution or a matrix product into it.
+//
+// Each op stays a step of its own, in the graph's order. (x W - c) * s is not x (W s) - c s when x W is near c, and a
+// sum that starts from its bias can lose a small one.
 
 #include <algorithm>
 #include <cmath>
@@ -54,6 +57,7 @@ class Fusion {
     size_t useful = 1;
     for (;;) {
       Op* user = FusableUser(value_);
+      if (user != nullptr && !CanMoveTo(*user)) break;
       if (user != nullptr && IsStaticView(*user)) {
         Take(user);
       } else if (TakeSpelledActivation() || (user != nullptr && Absorb(user))) {
@@ -67,6 +71,11 @@ class Fusion {
   }
 
  private:
+  // The fused op stands where the last of its parts stood.
+  bool CanMoveTo(const Op& place) const {
+    return std::ranges::all_of(ops_, [&](const Op* op) { return CanWaitFor(*op, place); });
+  }
+
   bool IsStaticView(const Op& op) const {
     return op.has(kView) && op.inputs[0] == value_ && value_->shape.IsFullyDefined() &&
            op.output()->shape.IsFullyDefined() && HasConstantParameters(op);
@@ -105,24 +114,22 @@ class Fusion {
   }
 
   bool AbsorbAffine(const Op& op) {
+    using Kind = simd::ColumnStep::Kind;
+    // A bias, a batch norm and a scale with its shift. More are rare, and each would hold up the tiles.
+    constexpr size_t kMostSteps = 6;
     const bool first = op.inputs[0] == value_;
     const bool shifts = IsAddition(&op) || (op.is("Sub") && first);
-    const bool scales = (op.is("Mul") || (op.is("RealDiv") && first)) && residual_ == nullptr;
-    Value* operand =
-        (shifts || scales) && epilogue_.activation == Activation::kNone ? PerChannel(OtherInput(&op, value_)) : nullptr;
-    if (operand == nullptr) return false;
-    if (op.is("Sub")) operand = Fold("Neg", {operand});
-    if (op.is("RealDiv")) operand = Fold("Reciprocal", {operand});
-    // Multiplying out would turn an infinity into NaN.
-    if (!operand->is_constant() ||
-        !std::ranges::all_of(operand->constant->values<float>(), [](float x) { return std::isfinite(x); }))
+    const bool scales = op.is("Mul") || (op.is("RealDiv") && first);
+    if (!(shifts || scales) || residual_ != nullptr || epilogue_.activation != Activation::kNone ||
+        epilogue_.steps.size() == kMostSteps)
       return false;
-    if (shifts) {
-      bias_ = bias_ != nullptr ? Fold("AddV2", {bias_, operand}) : operand;
-    } else {
-      scale_ = scale_ != nullptr ? Fold("Mul", {scale_, operand}) : operand;
-      if (bias_ != nullptr) bias_ = Fold("Mul", {bias_, operand});
-    }
+    Value* operand = PerChannel(OtherInput(&op, value_));
+    if (operand != nullptr && op.is("Sub")) operand = Fold("Neg", {operand});
+    if (operand == nullptr || !operand->is_constant()) return false;
+    epilogue_.steps.push_back({shifts         ? Kind::kAdd
+                               : op.is("Mul") ? Kind::kMultiply
+                                              : Kind::kDivide,
+                               *operand->constant});
     return true;
   }
 
@@ -160,8 +167,10 @@ class Fusion {
 
   bool TakeSpelledActivation() {
     if (epilogue_.activation != Activation::kNone || value_->uses.size() < 2) return false;
-    const std::optional<SpelledActivation> found = FindSpelledActivation(value_);
-    if (!found || (found->slopes.size() > 1 && std::ssize(found->slopes) != channels_)) return false;
+    const std::optional<SpelledActivation> found = FindSpelledActivation(value_, rewriter_.environment());
+    if (!found || !CanMoveTo(*found->ops.back()) ||
+        (found->slopes.size() > 1 && std::ssize(found->slopes) != channels_))
+      return false;
     SetActivation(found->kind);
     if (found->slopes.size() == 1) SetActivation(Activation::kLeakyRelu, found->slopes[0]);
     if (found->slopes.size() > 1) {
@@ -181,8 +190,6 @@ class Fusion {
   void Build(std::string_view fused_type) {
     Op* last = ops_.back();
     const Shape& shape = contraction_->output()->shape;
-    if (scale_ != nullptr) epilogue_.scale = scale_->constant.value();
-    if (bias_ != nullptr) epilogue_.bias = bias_->constant.value();
     Attrs attrs = contraction_->attrs;
     attrs.Set(kEpilogueAttr, EpilogueAttr(epilogue_));
     std::vector<Value*> inputs = contraction_->inputs;
@@ -203,8 +210,6 @@ class Fusion {
   Value* value_;  // What the ops so far give.
   std::vector<Op*> ops_;
   FusedEpilogue epilogue_;
-  Value* scale_ = nullptr;
-  Value* bias_ = nullptr;
   Value* residual_ = nullptr;
   bool clamped_ = false;  // At the very end, so nothing else can follow.
 };

@@ -3,6 +3,9 @@
 // From a tensor x whose trailing axes are averaged, every value that depends only on x and on constants is worked out
 // as a polynomial in x, its mean m, its mean square q and an inverse deviation r. One that equals scale * (x - m) * r +
 // offset, or the same without m, becomes a _RowNorm.
+//
+// The algebra never merges constants, since floats would not: like terms are not added, and what has been scaled or
+// shifted is not scaled again. The ops that would do so stay outside the norm.
 
 #include <algorithm>
 #include <array>
@@ -71,6 +74,15 @@ Coefficient CoefficientOf(const Polynomial& p, const Powers& powers) {
 
 bool IsNear(const Coefficient& c, double value) { return c.size() == 1 && std::abs(c[0] - value) < 1e-6; }
 
+// Whether multiplying by it at most changes the signs of constants.
+bool IsUnit(const Polynomial& p) {
+  return std::ranges::all_of(p, [](const auto& term) { return IsNear(term.second, 1) || IsNear(term.second, -1); });
+}
+
+bool HaveLikeTerms(const Polynomial& a, const Polynomial& b) {
+  return std::ranges::any_of(a, [&](const auto& term) { return b.contains(term.first); });
+}
+
 // If `op` takes moments over the axes from some one to the last, and those hold several elements, that axis.
 std::optional<int> FirstTrailingAxis(const Op& op) {
   if (!op.is_pure() || op.inputs.empty() || !IsFixedFloats(op.inputs[0]) || !IsFixedFloats(op.output()))
@@ -117,7 +129,7 @@ class Algebra {
       Op* root = (*value)->producer;
       Op* norm =
           rewriter.AddOp(root, kRowNorm, {x_, Row(rewriter, p.at(kScaledX)), Row(rewriter, CoefficientOf(p, kOne))},
-                         {{"centered", centered_}, {"epsilon", *epsilon_}}, {DT_FLOAT});
+                         {{"centered", centered_}, {"divides", divides_}, {"epsilon", *epsilon_}}, {DT_FLOAT});
       for (const Op* part : std::exchange(parts, {})) {
         if (part != root) norm->fused_nodes.push_back(part->name);
       }
@@ -168,7 +180,7 @@ class Algebra {
     const std::optional<Polynomial> p =
         op.inputs.size() == 2 && op.inputs[1]->type == DT_FLOAT ? OfBinary(op) : OfUnary(op);
     const bool fits = IsFull(op.output()) || op.output()->shape.num_elements() == per_row_.num_elements();
-    if (!p || !fits || p->size() > kMostTerms) return;
+    if (!p || p->empty() || !fits || p->size() > kMostTerms) return;
     known_[op.output()] = *p;
     order_.push_back(op.output());
   }
@@ -198,16 +210,30 @@ class Algebra {
       sides[i] = *p;
     }
     const auto& [a, b] = sides;
+    const bool adds = IsAddition(&op) || op.is("Sub") || op.is("SquaredDifference");
+    if (adds && HaveLikeTerms(a, b)) return std::nullopt;
     if (IsAddition(&op)) return a + b;
     if (op.is("Sub")) return a - b;
-    if (op.is("Mul")) return a * b;
     if (op.is("SquaredDifference")) return (a - b) * (a - b);
-    if (op.is("RealDiv") || op.is("Div")) return Inverse(b) ? std::optional(a * *Inverse(b)) : std::nullopt;
+    if (op.is("Mul") || op.is("RealDiv") || op.is("Div")) return OfProduct(op, a, b);
     // A variance that is computed as q - m^2 is kept from rounding below zero.
     if (op.is("Maximum") && (a.empty() || b.empty())) return IsVariance(a + b) ? std::optional(a + b) : std::nullopt;
     const std::optional<float> exponent = op.is("Pow") ? UniformFloat(op.inputs[1]) : std::nullopt;
     if (exponent == 2.0F) return a * a;
     return exponent == 0.5F ? Root(a, kDeviation) : exponent == -0.5F ? Root(a, kInverse) : std::nullopt;
+  }
+
+  std::optional<Polynomial> OfProduct(const Op& op, const Polynomial& a, const Polynomial& b) {
+    const std::optional<Polynomial> factor = op.is("Mul") ? b : Inverse(b);
+    if (!factor) return std::nullopt;
+    const auto is_sum = [](const Value* input) { return input->made_by("Sum") != nullptr; };
+    if (std::ranges::any_of(op.inputs, is_sum) && IsUnit(a * *factor)) return a * *factor;
+    const auto is_shifted = [&](int i, const Polynomial& p) {
+      return !op.inputs[i]->is_constant() && p.contains(kOne);
+    };
+    if (is_shifted(0, a) || is_shifted(1, b) || !(IsUnit(b) || (op.is("Mul") && IsUnit(a)))) return std::nullopt;
+    divides_ = divides_ || (!op.is("Mul") && a.contains(kX) && b.contains(kDeviation));
+    return a * *factor;
   }
 
   static std::optional<Polynomial> Inverse(const Polynomial& p) {
@@ -264,6 +290,7 @@ class Algebra {
   std::map<const Value*, Polynomial> known_;
   std::vector<Value*> order_;
   bool centered_ = false;
+  bool divides_ = false;
   std::optional<double> epsilon_;
 };
 

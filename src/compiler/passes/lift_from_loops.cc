@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kMostLiftedElements = int64_t{1} << 23;
 
 bool IsElementwise(const Op& op) {
-  const VectorFunction function = VectorFunctionOf(op.type());
+  const VectorFunction function = VectorFunctionOf(op);
   const bool arithmetic =
       function.unary != simd::Unary::kNone || function.binary != simd::Binary::kNone || IsAddition(&op);
   return (arithmetic && op.output()->type == DT_FLOAT) || (op.is("Cast") && op.output()->type == DT_FLOAT);
@@ -64,7 +64,9 @@ class Lifter {
 
   void ReadFromTensor(Op* read) {
     const Op* unstack = read->inputs[0]->made_by("TensorListFromTensor");
-    if (unstack == nullptr || read->inputs[0]->list == nullptr || !read->inputs[2]->is_constant()) return;
+    if (unstack == nullptr || read->inputs[0]->list == nullptr || read->inputs[1]->shape.rank() != 0 ||
+        !read->inputs[2]->is_constant())
+      return;
     Value* items = unstack->inputs[0];
     if (items->shape.IsFullyDefined() && items->type == read->output()->type && DataTypeCanUseMemcpy(items->type) &&
         !AliasesVariable(items) && items->shape.Sub(1) == read->output()->shape) {
@@ -101,6 +103,8 @@ class Lifter {
         return output;
       item = own;
     }
+    const bool mixes = item != nullptr && std::ranges::any_of(op->inputs, [&](const Value* v) { return IsAtHand(v); });
+    if (mixes && !Broadcasts(VectorFunctionOf(*op).binary)) return output;
     if (item == nullptr) {
       output = AddBefore(*op, op->inputs);
       rewriter_.Forward(op, output);

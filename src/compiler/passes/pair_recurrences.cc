@@ -15,6 +15,7 @@ using Plans = std::vector<RecurrencePlan>;
 // The ops between `first` and the next recurrence that need its results, and then that recurrence. None unless all of
 // those can wait until after it.
 std::optional<std::vector<Op*>> FindPartner(Op* first) {
+  if (std::ranges::any_of(first->inputs, AliasesVariable)) return std::nullopt;
   std::unordered_set<const Op*> later = {first};
   std::vector<Op*> found;
   for (Op* op = first->next; op != nullptr && op->body == nullptr; op = op->next) {

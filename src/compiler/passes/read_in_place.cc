@@ -8,14 +8,18 @@
 namespace runnel::ir {
 namespace {
 
+// The output may be given the memory of an input of its size, which must then be read in order.
+bool MayBeOverwritten(const Op& op, const Value* value) {
+  const int64_t size = value->shape.num_elements();
+  return op.has(kInPlace) && (size < 0 || size == op.output()->shape.num_elements());
+}
+
 // Whether the loops of `op` are about as fast on this view of `value` as on a copy.
 bool Suits(const Op& op, int input, const Value* value, const View& view) {
   if (op.is(kAttention)) {
     const bool by_rows = view.strides.back() <= 1;
     return by_rows || (input < 3 && view.strides[view.strides.size() - 2] == 1);
   }
-  // The output may be given the memory of an input of its size, which must then be read in order.
-  const bool as_large = value->shape.num_elements() == op.output()->shape.num_elements();
   const Dims dense = StridesOf(FixedShape(op.output()));
   bool in_order = view.offset == 0;
   size_t last = dense.size();
@@ -24,7 +28,7 @@ bool Suits(const Op& op, int input, const Value* value, const View& view) {
     in_order = in_order && view.strides[axis] == dense[axis];
     last = axis;
   }
-  return in_order || (!as_large && (last == dense.size() || view.strides[last] <= 1));
+  return in_order || (!MayBeOverwritten(op, value) && (last == dense.size() || view.strides[last] <= 1));
 }
 
 void ReadThrough(Rewriter& rewriter, Op* op) {
@@ -33,6 +37,7 @@ void ReadThrough(Rewriter& rewriter, Op* op) {
   for (int i = 0; i < std::ssize(views); ++i) {
     while (views[i].index_input < 0) {
       if (const Op* item = inputs[i]->made_by(kItem); item != nullptr && item->inputs[0]->shape[0] > 1) {
+        if (MayBeOverwritten(*op, item->inputs[0])) break;
         views[i].index_input = static_cast<int>(inputs.size());
         inputs[i] = item->inputs[0];
         inputs.push_back(item->inputs[1]);

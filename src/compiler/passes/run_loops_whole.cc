@@ -33,26 +33,27 @@ struct Outcome {
   bool stacked = false;  // Of all the turns, rather than the last.
   bool as_list = false;
   int32_t counter = 0;  // Where there is no result.
+  Shape element_shape;  // That the list was declared with, and keeps.
 };
 
-// Whether `list` holds this many floats of a shape like `item`. What they are does not matter, since all are
+// The list, if it holds this many floats of a shape like `item`. What they are does not matter, since all are
 // overwritten.
-bool HasRoomFor(const Value* list, int64_t count, const Shape& item) {
-  if (!list->is_constant() || list->shape.rank() != 0) return false;
+const TensorList* RoomFor(const Value* list, int64_t count, const Shape& item) {
+  if (!list->is_constant() || list->shape.rank() != 0) return nullptr;
   const auto* known = dynamic_cast<const TensorList*>(list->constant->item<Variant>().value.get());
-  return known != nullptr && known->size() == count && known->element_dtype == DT_FLOAT &&
-         known->element_shape.IsCompatibleWith(item);
+  const bool fits = known != nullptr && known->size() == count && known->element_dtype == DT_FLOAT &&
+                    known->element_shape.IsCompatibleWith(item);
+  return fits ? known : nullptr;
 }
 
 std::optional<Outcome> OutcomeOfList(const Value* list, const Op& loop, int64_t turns, Cell& cell) {
   const Op* write = NextOf(list)->made_by("TensorListSetItem");
   if (write == nullptr || write->inputs[0] != list) return std::nullopt;
   const std::optional<Progression> index = ProgressionOf(write->inputs[1], loop);
-  if (!index || index->start != 0 || (index->step != 0 && index->step != 1) ||
-      !HasRoomFor(loop.inputs[list->index], index->step == 1 ? turns : 1, write->inputs[2]->shape)) {
-    return std::nullopt;
-  }
-  return Outcome{cell.Want(write->inputs[2]), index->step == 1, true};
+  if (!index || index->start != 0 || (index->step != 0 && index->step != 1)) return std::nullopt;
+  const TensorList* room = RoomFor(loop.inputs[list->index], index->step == 1 ? turns : 1, write->inputs[2]->shape);
+  if (room == nullptr) return std::nullopt;
+  return Outcome{cell.Want(write->inputs[2]), index->step == 1, true, 0, room->element_shape};
 }
 
 std::optional<Outcome> OutcomeOf(const Value* output, const Op& loop, int64_t turns, Cell& cell) {
@@ -65,14 +66,15 @@ std::optional<Outcome> OutcomeOf(const Value* output, const Op& loop, int64_t tu
 }
 
 // Those who only stack the list get the tensor itself.
-void ReplaceList(Rewriter& rewriter, Op* loop, Value* list, Value* items) {
+void ReplaceList(Rewriter& rewriter, Op* loop, Value* list, Value* items, const Shape& element_shape) {
   for (const Use use : std::vector(list->uses)) {
     if (!use.op->is("TensorListStack") || use.op->output()->shape != items->shape || use.op->output()->type != DT_FLOAT)
       continue;
     const int64_t count = use.op->attrs.Int("num_elements");
     if (count < 0 || count == items->shape[0]) rewriter.Forward(use.op, items);
   }
-  Value* shape = rewriter.Ints(items->shape.Sub(1).dim_sizes());
+  Value* shape =
+      element_shape.unknown_rank() ? rewriter.Constant(Tensor(-1)) : rewriter.Ints(element_shape.dim_sizes());
   Program::ReplaceUses(
       list, rewriter.AddOp(loop, "TensorListFromTensor", {items, shape}, {{"element_dtype", DT_FLOAT}}, {DT_VARIANT})
                 ->output());
@@ -81,6 +83,11 @@ void ReplaceList(Rewriter& rewriter, Op* loop, Value* list, Value* items) {
 void Fuse(Rewriter& rewriter, Op* loop) {
   const int64_t turns = TurnsOf(*loop).value_or(0);
   if (turns == 0 || !IsStraight(*loop)) return;
+  // A cell is worked out by recursion from op to op. Those of real models have a few dozen.
+  constexpr int kMostOps = 256;
+  int ops = 0;
+  for (const Op* op = loop->body->first; op != nullptr; op = op->next) ++ops;
+  if (ops > kMostOps) return;
   Cell cell(rewriter, *loop, turns);
   std::vector<Outcome> outcomes;
   for (const Value* output : loop->outputs) {
@@ -116,7 +123,7 @@ void Fuse(Rewriter& rewriter, Op* loop) {
       continue;
     }
     if (!outcome.stacked) value = rewriter.Add(loop, "Reshape", {value, rewriter.Ints({1, plan.rows, -1})});
-    ReplaceList(rewriter, loop, loop->outputs[i], value);
+    ReplaceList(rewriter, loop, loop->outputs[i], value, outcome.element_shape);
   }
   rewriter.program().Erase(loop);
 }

@@ -91,15 +91,17 @@ ConvKernel PrepareConvKernel(KernelContext& k, const simd::ConvShape& shape, Con
 PreparedConv::PreparedConv(KernelContext& k, int filter_input, std::shared_ptr<const simd::Convolver> convolver,
                            ChannelEpilogue epilogue)
     : filter_input_(filter_input), convolver_(std::move(convolver)), epilogue_(std::move(epilogue)) {
-  if (k.is_constant(filter_input)) weights_ = PackFilterOnce(k, k.input(filter_input), *convolver_, epilogue_);
+  if (k.is_constant(filter_input)) weights_ = PackFilterOnce(k, k.input(filter_input), *convolver_);
 }
 
 void PreparedConv::Run(KernelContext& k, Span<const simd::ChannelSlab> input, float* output) const {
   const int64_t fresh = weights_ == nullptr ? simd::WholeLines(convolver_->WeightFloats()) : 0;
   auto* scratch =
       k.Scratch<float>(fresh + convolver_->ScratchFloats(k.pool().threads(), static_cast<int>(input.size())));
-  if (fresh > 0) convolver_->PackWeights(k.input(filter_input_).base<float>(), epilogue_.scale(), scratch, k.pool());
-  convolver_->Run({input, fresh > 0 ? scratch : weights_.get(), output, epilogue_.For(k), scratch + fresh}, k.pool());
+  const float* filter = k.input(filter_input_).base<float>();
+  if (fresh > 0) convolver_->PackWeights(filter, scratch, k.pool());
+  convolver_->Run({input, fresh > 0 ? scratch : weights_.get(), output, epilogue_.For(k), scratch + fresh, filter},
+                  k.pool());
 }
 
 }  // namespace runnel

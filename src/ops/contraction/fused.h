@@ -3,10 +3,10 @@
 // The contractions that the compiler makes. They are float and NHWC only, have no signature and no gradient, and carry
 // the plain op's attributes (defaults included) plus "epilogue", an Opaque FusedEpilogue.
 //
-//   _FusedMatMul               a [..., K] (a matrix if transpose_a), b (a matrix)   -> [..., N]
-//   _FusedConv2D               input, filter
-//   _FusedDepthwiseConv2D      input, filter
-//   _FusedConv2DBackpropInput  input_sizes, filter, out_backprop
+//   _WholeMatMul               a [..., K] (a matrix if transpose_a), b (a matrix)   -> [..., N]
+//   _WholeConv2D               input, filter
+//   _WholeDepthwiseConv2D      input, filter
+//   _WholeConv2DBackpropInput  input_sizes, filter, out_backprop
 //
 // Each takes one more input, last, unless `residual` is kNone: a tensor of exactly the output's shape. The weights need
 // not be constant. Missing transpose_a, transpose_b, dilations, explicit_paddings and data_format take their defaults.
@@ -17,6 +17,7 @@
 #include <memory>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/attrs.h"
 #include "runnel/tensor.h"
@@ -24,20 +25,23 @@
 
 namespace runnel {
 
-inline constexpr std::string_view kFusedMatMul = "_FusedMatMul";
-inline constexpr std::string_view kFusedConv2D = "_FusedConv2D";
-inline constexpr std::string_view kFusedDepthwiseConv2D = "_FusedDepthwiseConv2D";
-inline constexpr std::string_view kFusedConv2DBackpropInput = "_FusedConv2DBackpropInput";
+inline constexpr std::string_view kFusedMatMul = "_WholeMatMul";
+inline constexpr std::string_view kFusedConv2D = "_WholeConv2D";
+inline constexpr std::string_view kFusedDepthwiseConv2D = "_WholeDepthwiseConv2D";
+inline constexpr std::string_view kFusedConv2DBackpropInput = "_WholeConv2DBackpropInput";
 inline constexpr std::string_view kEpilogueAttr = "epilogue";
 
 // With c the index along the output's last dimension:
-//   y = clamp(activation(sum * scale[c] + bias[c] [+ residual]) [+ residual], min, max)
+//   y = clamp(activation(steps(sum) [+ residual]) [+ residual], min, max)
 struct FusedEpilogue {
   enum class Residual : uint8_t { kNone, kBeforeActivation, kAfterActivation };
 
-  // Floats of any shape: none (the default), one for all channels, or one a channel.
-  Tensor scale;
-  Tensor bias;
+  struct Step {
+    simd::ColumnStep::Kind kind;
+    Tensor values;  // Floats: one for all channels, or one a channel.
+  };
+
+  std::vector<Step> steps;
   Tensor slopes;  // For kPrelu.
 
   simd::Activation activation = simd::Activation::kNone;

@@ -141,7 +141,7 @@ void StridedProduct::SetConstant(KernelContext& k, int operand, const Tensor& so
   packed_ = PackOnce(k, {source}, Format("matrices {} {}", layout, recipe), count * size, [&](float* packed) {
     for (int64_t i = 0; i < count; ++i) {
       simd::Pack({static_cast<const float*>(elements) + starts[i], depth_.b, columns_.b}, depth_.size, columns_.size,
-                 nullptr, packed + i * size, k.pool());
+                 packed + i * size, k.pool());
     }
   });
 }

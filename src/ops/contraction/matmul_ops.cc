@@ -96,18 +96,11 @@ Kernel PrepareFused(KernelContext& k) {
                            .c_rows = {columns}};
   // A single column is best left as it is, for dot products.
   std::shared_ptr<const float> packed;
-  if (k.is_constant(1) && (columns > 1 || epilogue.scale() != nullptr)) {
-    packed = PackMatrixOnce(k, k.input(1), turn_b, epilogue);
-  }
+  if (k.is_constant(1) && columns > 1) packed = PackMatrixOnce(k, k.input(1), turn_b);
   return [product, epilogue, packed, plain = product.b](KernelContext& k) mutable {
     product.a.data = k.input(0).base<float>();
     plain.data = k.input(1).base<float>();
     product.b = packed != nullptr ? simd::RightMatrix::Packed(packed.get()) : plain;
-    if (packed == nullptr && epilogue.scale() != nullptr) {
-      auto* scaled = k.Scratch<float>(simd::PackedSize(product.depth, product.columns));
-      simd::Pack(plain, product.depth, product.columns, epilogue.scale(), scaled, k.pool());
-      product.b = simd::RightMatrix::Packed(scaled);
-    }
     product.c = k.output(0).base<float>();
     product.epilogue = epilogue.For(k);
     simd::Multiply(product, k.pool());

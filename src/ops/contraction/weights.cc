@@ -12,13 +12,13 @@ namespace runnel {
 namespace {
 
 Tensor ForEachChannel(const Tensor& values, int64_t channels) {
-  if (values.NumElements() == 0 || values.NumElements() == channels) return values;
+  if (values.NumElements() == channels) return values;
+  if (values.NumElements() != 1)
+    Fail(StatusCode::kInternal, "an epilogue has {} values for {} channels", values.NumElements(), channels);
   Tensor repeated(DT_FLOAT, {channels});
   std::fill_n(repeated.base<float>(), channels, values.item<float>());
   return repeated;
 }
-
-const float* DataOrNull(const Tensor& values) { return values.NumElements() > 0 ? values.base<float>() : nullptr; }
 
 }  // namespace
 
@@ -28,24 +28,25 @@ const FusedEpilogue& EpilogueOf(const Attrs& attrs, std::string_view name) {
 }
 
 ChannelEpilogue::ChannelEpilogue(const FusedEpilogue& epilogue, int64_t channels)
-    : given_scale_(epilogue.scale),
-      scale_(ForEachChannel(epilogue.scale, channels)),
-      bias_(ForEachChannel(epilogue.bias, channels)),
-      slopes_(ForEachChannel(epilogue.slopes, channels)),
-      steps_{.bias = DataOrNull(bias_),
-             .slopes = DataOrNull(slopes_),
-             .residual_after = epilogue.residual == FusedEpilogue::Residual::kAfterActivation,
-             .activation = epilogue.activation,
-             .alpha = epilogue.alpha,
-             .beta = epilogue.beta,
-             .min = epilogue.min,
-             .max = epilogue.max},
+    : arrays_(std::make_shared<Arrays>()),
+      epilogue_{.residual_after = epilogue.residual == FusedEpilogue::Residual::kAfterActivation,
+                .activation = epilogue.activation,
+                .alpha = epilogue.alpha,
+                .beta = epilogue.beta,
+                .min = epilogue.min,
+                .max = epilogue.max},
       has_residual_(epilogue.residual != FusedEpilogue::Residual::kNone) {
+  const auto keep = [&](const Tensor& values) {
+    return arrays_->tensors.emplace_back(ForEachChannel(values, channels)).base<float>();
+  };
+  for (const FusedEpilogue::Step& step : epilogue.steps) arrays_->steps.push_back({step.kind, keep(step.values)});
+  epilogue_.steps = {arrays_->steps};
+  if (epilogue.activation == simd::Activation::kPrelu) epilogue_.slopes = keep(epilogue.slopes);
   // Two clamps in a row are one, and tiles apply that while their sums are still in registers.
-  if (steps_.activation == simd::Activation::kClamp && !steps_.residual_after) {
-    steps_.activation = simd::Activation::kNone;
-    steps_.min = std::min(std::max(epilogue.alpha, epilogue.min), epilogue.max);
-    steps_.max = std::min(std::max(epilogue.beta, epilogue.min), epilogue.max);
+  if (epilogue_.activation == simd::Activation::kClamp && !epilogue_.residual_after) {
+    epilogue_.activation = simd::Activation::kNone;
+    epilogue_.min = std::min(std::max(epilogue.alpha, epilogue.min), epilogue.max);
+    epilogue_.max = std::min(std::max(epilogue.beta, epilogue.min), epilogue.max);
   }
 }
 
@@ -58,20 +59,17 @@ std::shared_ptr<const float> PackOnce(KernelContext& k, Span<const Tensor> sourc
   });
 }
 
-std::shared_ptr<const float> PackMatrixOnce(KernelContext& k, const Tensor& matrix, bool transposed,
-                                            const ChannelEpilogue& epilogue) {
+std::shared_ptr<const float> PackMatrixOnce(KernelContext& k, const Tensor& matrix, bool transposed) {
   const int64_t depth = matrix.dim_size(transposed ? -1 : -2);
   const int64_t columns = matrix.dim_size(transposed ? -2 : -1);
   const simd::RightMatrix b = {matrix.base<float>(), transposed ? 1 : columns, transposed ? depth : 1};
-  return PackOnce(k, {matrix, epilogue.given_scale()}, transposed ? "transposed matrix" : "matrix",
-                  simd::PackedSize(depth, columns),
-                  [&](float* to) { simd::Pack(b, depth, columns, epilogue.scale(), to, k.pool()); });
+  return PackOnce(k, {matrix}, transposed ? "transposed matrix" : "matrix", simd::PackedSize(depth, columns),
+                  [&](float* to) { simd::Pack(b, depth, columns, to, k.pool()); });
 }
 
-std::shared_ptr<const float> PackFilterOnce(KernelContext& k, const Tensor& filter, const simd::Convolver& convolver,
-                                            const ChannelEpilogue& epilogue) {
-  return PackOnce(k, {filter, epilogue.given_scale()}, convolver.WeightLayout(), convolver.WeightFloats(),
-                  [&](float* to) { convolver.PackWeights(filter.base<float>(), epilogue.scale(), to, k.pool()); });
+std::shared_ptr<const float> PackFilterOnce(KernelContext& k, const Tensor& filter, const simd::Convolver& convolver) {
+  return PackOnce(k, {filter}, convolver.WeightLayout(), convolver.WeightFloats(),
+                  [&](float* to) { convolver.PackWeights(filter.base<float>(), to, k.pool()); });
 }
 
 }  // namespace runnel

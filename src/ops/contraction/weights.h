@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <vector>
 
+#include "base/error.h"
 #include "ops/contraction/fused.h"
 #include "ops/kernel_context.h"
 #include "simd/conv.h"
@@ -20,23 +22,26 @@ class ChannelEpilogue {
  public:
   ChannelEpilogue(const FusedEpilogue& epilogue, int64_t channels);
 
-  // Null if there is none. The kernels leave it to whoever packs the weights.
-  const float* scale() const { return scale_.NumElements() > 0 ? scale_.base<float>() : nullptr; }
-  // The scale as the compiler gave it, which unlike scale() is the same tensor in every plan.
-  const Tensor& given_scale() const { return given_scale_; }
   // Takes the residual, if there is one, from the last input.
   simd::Epilogue For(const KernelContext& k) const {
-    simd::Epilogue epilogue = steps_;
-    if (has_residual_) epilogue.residual = k.input(k.num_inputs() - 1).base<float>();
+    simd::Epilogue epilogue = epilogue_;
+    if (!has_residual_) return epilogue;
+    const Tensor& residual = k.input(k.num_inputs() - 1);
+    if (residual.NumElements() != k.output_shape(0).num_elements())
+      Fail(StatusCode::kInternal, "a residual of shape {} does not fit {}", residual.shape(), k.output_shape(0));
+    epilogue.residual = residual.base<float>();
     return epilogue;
   }
 
  private:
-  Tensor given_scale_;
-  Tensor scale_;
-  Tensor bias_;
-  Tensor slopes_;
-  simd::Epilogue steps_;
+  // What `epilogue_` points into.
+  struct Arrays {
+    std::vector<Tensor> tensors;
+    std::vector<simd::ColumnStep> steps;
+  };
+
+  std::shared_ptr<Arrays> arrays_;
+  simd::Epilogue epilogue_;
   bool has_residual_;
 };
 
@@ -45,11 +50,9 @@ class ChannelEpilogue {
 std::shared_ptr<const float> PackOnce(KernelContext& k, Span<const Tensor> sources, std::string_view layout,
                                       int64_t count, FunctionRef<void(float*)> pack);
 
-// A constant matrix, or 1x1 filter, as the packed right operand of a product, with the epilogue's scale applied.
-std::shared_ptr<const float> PackMatrixOnce(KernelContext& k, const Tensor& matrix, bool transposed,
-                                            const ChannelEpilogue& epilogue);
+// A constant matrix, or 1x1 filter, as the packed right operand of a product.
+std::shared_ptr<const float> PackMatrixOnce(KernelContext& k, const Tensor& matrix, bool transposed);
 // The same for a constant filter and a convolver.
-std::shared_ptr<const float> PackFilterOnce(KernelContext& k, const Tensor& filter, const simd::Convolver& convolver,
-                                            const ChannelEpilogue& epilogue);
+std::shared_ptr<const float> PackFilterOnce(KernelContext& k, const Tensor& filter, const simd::Convolver& convolver);
 
 }  // namespace runnel

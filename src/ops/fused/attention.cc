@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "ops/fused/fused.h"
+#include "ops/fused/interval.h"
 #include "ops/op.h"
 #include "simd/gemm.h"
 #include "simd/isa.h"
@@ -34,6 +36,7 @@ class Attention {
         width_(views_[kValues].sizes.back()),
         heads_(plan_.shape.num_elements() / (queries_ * width_)),
         data_(views_.size()) {
+    CheckViews(k, views_);
     // Whole tiles of scores in half of L1, but enough to repay reading the keys from further away.
     const auto fitting = static_cast<int64_t>(simd::Caches().l1 / 2 / sizeof(float)) / keys_;
     block_ = std::min(queries_, std::clamp<int64_t>(fitting / 12 * 12, 24, 96));
@@ -75,7 +78,7 @@ class Attention {
     const View& v = views_[view];
     const simd::RightMatrix matrix{HeadOf(view, head), RowOf(v.strides), v.strides.back()};
     if (queries_ <= kFewQueries) return matrix;
-    simd::PackRows(matrix, {0, RowOf(v.sizes)}, RowOf(v.sizes), v.sizes.back(), nullptr, room);
+    simd::PackRows(matrix, {0, RowOf(v.sizes)}, RowOf(v.sizes), v.sizes.back(), room);
     return simd::RightMatrix::Packed(room);
   }
 
@@ -92,33 +95,81 @@ class Attention {
     return HeadOf<T>(step.view, block.head) + row * RowOf(views_[step.view].strides);
   }
 
-  // Keys that a causal or padding mask hides from every query of a block get no weight, so those at the end are left
-  // out. A query from which all are hidden weighs them all.
-  int64_t VisibleKeys(const Block& block) const {
-    constexpr float kHidden = -1e9F;
-    constexpr float kSurelyVisible = -1e4F;
-    const int64_t panel = simd::PanelWidth();
-    if (plan_.before.empty() || keys_ <= panel) return keys_;
-    const AttentionPlan::Step& step = plan_.before.back();
+  // The number of keys up to the last that `step` seems to show to a query of the block. It is only a guess.
+  int64_t KeysShownBy(const AttentionPlan::Step& step, const Block& block) const {
+    constexpr float kHidden = -1e3F;
     const bool adds = step.binary == simd::Binary::kAdd;
+    if (!adds && !(step.selects() && step.fill <= kHidden)) return keys_;
     const Dims& strides = views_[step.view].strides;
-    if (!(adds || (step.selects() && step.fill <= kHidden)) || strides.back() == 0) return keys_;
-    int64_t visible = 0;
+    if (strides.back() == 0) return keys_;
+    int64_t shown = 0;
     const int64_t first = RowOf(strides) == 0 ? block.rows.end - 1 : block.rows.begin;
-    for (int64_t row = block.rows.end - 1; row >= first && visible + panel <= keys_; --row) {
+    for (int64_t row = block.rows.end - 1; row >= first && shown + simd::PanelWidth() <= keys_; --row) {
       int64_t count = keys_;
       if (adds) {
         const auto* bias = OperandOf<float>(step, block, row);
-        while (count > 0 && bias[count - 1] <= kHidden) --count;
-        if (count > 0 && !(bias[count - 1] > kSurelyVisible)) count = 0;
+        while (count > shown && bias[count - 1] <= kHidden) --count;
       } else {
         const auto* mask = OperandOf<bool>(step, block, row);
         const void* last = memrchr(mask, step.keep ? 1 : 0, keys_);
         count = last != nullptr ? static_cast<const bool*>(last) - mask + 1 : 0;
       }
-      visible = std::max(visible, count > 0 ? count : keys_);
+      shown = std::max(shown, count);
     }
-    return visible + panel <= keys_ ? simd::DivideUp(visible, panel) * panel : keys_;
+    return shown > 0 ? shown : keys_;
+  }
+
+  // Whole panels of keys, after which a causal or padding mask seems to hide all. A few queries take all the keys,
+  // since showing that the others do not matter means reading them.
+  int64_t ShownKeys(const Block& block) const {
+    const int64_t panel = simd::PanelWidth();
+    const auto keeps_zeros = [](const AttentionPlan::Step& step) { return step.selects() && step.fill == 0; };
+    if (queries_ <= kFewQueries || keys_ <= panel || !std::ranges::all_of(plan_.after, keeps_zeros)) return keys_;
+    int64_t shown = keys_;
+    for (const AttentionPlan::Step& step : plan_.before) shown = std::min(shown, KeysShownBy(step, block));
+    return shown + panel <= keys_ ? simd::DivideUp(shown, panel) * panel : keys_;
+  }
+
+  // Of what `step` makes of the scores that the block leaves out.
+  Interval BoundSkipped(const AttentionPlan::Step& step, const Block& block, const Interval& scores) const {
+    if (step.unary != simd::Unary::kNone) return runnel::Apply(step.unary, scores);
+    const Dims& strides = views_[step.view].strides;
+    const int64_t start = block.keys * strides.back();
+    const int64_t count = strides.back() == 0 ? 1 : keys_ - block.keys;
+    if (!step.selects()) {
+      const float* operand = OperandOf<float>(step, block, block.rows.begin) + start;
+      return runnel::Apply(step.binary, scores, IntervalOf(operand, block.rows.size(), RowOf(strides), count, 1));
+    }
+    const Interval fill = {step.fill, step.fill};
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      if (std::memchr(OperandOf<bool>(step, block, row) + start, step.keep ? 1 : 0, count) != nullptr)
+        return Hull(scores, fill);
+    }
+    return fill;
+  }
+
+  // Of all the elements of one head's keys and values.
+  struct HeadBounds {
+    Interval keys;
+    Interval values;
+  };
+
+  // Whether the keys that the block leaves out would have added exactly nothing: their values are finite, and each
+  // query has a score so far above theirs that their weights are zero.
+  bool MaySkip(const Block& block, const HeadBounds& head) const {
+    // The exponential of anything below -104 is zero, even with denormals.
+    constexpr double kMargin = 128;
+    const Dims& strides = views_[kQueries].strides;
+    const Interval queries = IntervalOf(HeadOf(kQueries, block.head) + block.rows.begin * RowOf(strides),
+                                        block.rows.size(), RowOf(strides), depth_, strides.back());
+    Interval skipped = SumOfProducts(queries, head.keys, depth_);
+    for (const AttentionPlan::Step& step : plan_.before) skipped = BoundSkipped(step, block, skipped);
+    if (!head.values.is_finite() || !skipped.is_known()) return false;
+    for (int64_t r = 0; r < block.rows.size(); ++r) {
+      const Span<const float> row(block.scores + r * block.keys, block.keys);
+      if (std::ranges::none_of(row, [&](double score) { return score - skipped.high > kMargin; })) return false;
+    }
+    return true;
   }
 
   void Select(const AttentionPlan::Step& step, const Block& block) const {
@@ -165,24 +216,35 @@ class Attention {
     }
   }
 
+  void Score(const Block& block, const simd::RightMatrix& keys) const {
+    const Dims& strides = views_[kQueries].strides;
+    const float* queries = HeadOf(kQueries, block.head) + block.rows.begin * RowOf(strides);
+    simd::Multiply({.rows = block.rows.size(),
+                    .columns = block.keys,
+                    .depth = depth_,
+                    .a = {queries, {RowOf(strides)}, strides.back()},
+                    .b = keys,
+                    .c = block.scores,
+                    .c_rows = {block.keys}});
+    for (const AttentionPlan::Step& step : plan_.before) Apply(step, block);
+  }
+
   void RunHead(int64_t head, simd::Range blocks, float* room, float* out) const {
     const simd::RightMatrix keys = RightOf(kKeys, head, room);
     const simd::RightMatrix values = RightOf(kValues, head, room + packed_keys_);
-    const Dims& strides = views_[kQueries].strides;
-    const float* queries = HeadOf(kQueries, head);
     out += HeadOffset(views_[kQueries].sizes, plan_.strides, head);
+    std::optional<HeadBounds> bounds;
     for (int64_t i = blocks.begin; i < blocks.end; ++i) {
       Block block{
           head, {i * block_, std::min((i + 1) * block_, queries_)}, keys_, room + packed_keys_ + packed_values_};
-      block.keys = VisibleKeys(block);
-      simd::Multiply({.rows = block.rows.size(),
-                      .columns = block.keys,
-                      .depth = depth_,
-                      .a = {queries + block.rows.begin * RowOf(strides), {RowOf(strides)}, strides.back()},
-                      .b = keys,
-                      .c = block.scores,
-                      .c_rows = {block.keys}});
-      for (const AttentionPlan::Step& step : plan_.before) Apply(step, block);
+      block.keys = ShownKeys(block);
+      if (block.keys < keys_ && !bounds)
+        bounds = {IntervalOf(keys.data, 1, 0, packed_keys_, 1), IntervalOf(values.data, 1, 0, packed_values_, 1)};
+      Score(block, keys);
+      if (block.keys < keys_ && !MaySkip(block, *bounds)) {
+        block.keys = keys_;
+        Score(block, keys);
+      }
       simd::Softmax(block.scores, block.scores, block.rows.size(), block.keys);
       for (const AttentionPlan::Step& step : plan_.after) Apply(step, block);
       WeighValues(block, values, out);

@@ -16,6 +16,7 @@ void ElementwiseShape(ShapeContext& c) {
 Kernel PrepareElementwise(KernelContext& k) {
   const auto& plan = k.attrs().Opaque<ElementwisePlan>(kPlanAttr);
   const auto& views = k.attrs().Opaque<std::vector<View>>(kViewsAttr);
+  CheckViews(k, views);
   std::vector<BroadcastLoop::Operand> operands;
   for (const View& view : views) operands.push_back({DT_FLOAT, view.strides});
   BroadcastLoop loop(plan.shape, operands);

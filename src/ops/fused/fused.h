@@ -20,7 +20,8 @@ namespace runnel {
 
 inline constexpr std::string_view kElementwise = "_Elementwise";
 inline constexpr std::string_view kAttention = "_Attention";
-// (x, scale, offset), with the attributes "centered" and "epsilon": simd::Normalize over rows as long as `scale`.
+// (x, scale, offset), with the attributes "centered", "divides" and "epsilon": simd::Normalize over rows as long as
+// `scale`.
 inline constexpr std::string_view kRowNorm = "_RowNorm";
 // (x, index) -> x[index], for an int32 scalar that must be in range.
 inline constexpr std::string_view kItem = "_Item";
@@ -48,6 +49,8 @@ Attrs FusedAttrs(Plan plan, std::vector<View> views) {
           {std::string(kViewsAttr), OpaqueAttr(std::move(views))}};
 }
 
+// Fails with INTERNAL unless each view stays inside its input.
+void CheckViews(const KernelContext& k, const std::vector<View>& views);
 // The first element of the view of input i.
 const void* ViewData(const KernelContext& k, int i, const View& view);
 

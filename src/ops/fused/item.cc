@@ -24,6 +24,17 @@ const OpFamily kFamily(kOps);
 
 }  // namespace
 
+void CheckViews(const KernelContext& k, const std::vector<View>& views) {
+  for (int i = 0; i < std::ssize(views); ++i) {
+    const View& view = views[i];
+    const TensorShape& shape = k.input(i).shape();
+    int64_t last = view.offset;
+    for (size_t axis = 0; axis < view.sizes.size(); ++axis) last += (view.sizes[axis] - 1) * view.strides[axis];
+    if (last >= shape.Sub(view.index_input >= 0 ? 1 : 0).num_elements())
+      Fail(StatusCode::kInternal, "a fused op would read element {} of an input of shape {}", last, shape);
+  }
+}
+
 const void* ViewData(const KernelContext& k, int i, const View& view) {
   const Tensor& tensor = k.input(i);
   int64_t offset = view.offset;

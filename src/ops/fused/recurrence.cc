@@ -10,6 +10,7 @@
 #include "ops/fused/block_program.h"
 #include "ops/fused/lockstep.h"
 #include "ops/op.h"
+#include "ops/run_control.h"
 #include "simd/gemm.h"
 #include "simd/isa.h"
 
@@ -25,6 +26,9 @@ using Kind = Plan::Place::Kind;
 constexpr int64_t kLine = 16;
 // A part of a phase must take this many cycles to repay waiting for the others.
 constexpr int64_t kPartCycles = 4000;
+// A loop looks at its timeout after a few milliseconds, beside which gathering its threads costs nothing.
+constexpr int64_t kCheckCycles = 8'000'000;
+constexpr int64_t kLeastTurnCycles = 100;
 // Up to this many rows, a product is bound by reading its weights.
 constexpr int64_t kFewRows = 3;
 
@@ -67,8 +71,11 @@ class Recurrence {
       programs_.emplace_back(phase.steps, static_cast<int>(phase.operands.size()),
                              [&](int i) { return phase.operands[i].repeats; });
       widest = std::max(widest, phase.width);
+      CheckPlaces(k, phase);
     }
     const Cost cost(plan_);
+    rounds_between_checks_ =
+        (1 + kCheckCycles / std::max<int64_t>(cost.cycles, kLeastTurnCycles)) * std::ssize(plan_.phases);
     // With this many rows each, threads compute for longer than the weights take to arrive from a shared cache.
     constexpr int64_t kManyRows = 24;
     if (plan_.rows >= threads * (cost.is_light() ? 1 : kManyRows)) {
@@ -101,16 +108,20 @@ class Recurrence {
     }
   }
 
-  void Run(ThreadPool& pool) const {
+  void Run(ThreadPool& pool, const RunControl& control) const {
     const int64_t rounds = plan_.turns * std::ssize(plan_.phases);
-    if (part_count_ > 1) {
-      RunInLockstep(pool, rounds, part_count_,
-                    [&](int64_t round, int64_t part) { RunPart(round, part, {0, plan_.rows}); });
-    } else {
-      pool.Run(row_groups_, [&](int64_t group, int /*worker*/) {
-        for (int64_t round = 0; round < rounds; ++round)
-          RunPart(round, 0, simd::ShareOf(plan_.rows, row_groups_, group));
-      });
+    for (int64_t first = 0; first < rounds; first += rounds_between_checks_) {
+      if (first > 0) control.Check();
+      const int64_t count = std::min(rounds_between_checks_, rounds - first);
+      if (part_count_ > 1) {
+        RunInLockstep(pool, count, part_count_,
+                      [&](int64_t round, int64_t part) { RunPart(first + round, part, {0, plan_.rows}); });
+      } else {
+        pool.Run(row_groups_, [&](int64_t group, int /*worker*/) {
+          for (int64_t round = first; round < first + count; ++round)
+            RunPart(round, 0, simd::ShareOf(plan_.rows, row_groups_, group));
+        });
+      }
     }
     for (int i = 0; i < std::ssize(results_); ++i) {
       if (results_[i].last != nullptr)
@@ -123,6 +134,23 @@ class Recurrence {
     float* turns;  // All of them, or the last two.
     float* last;
   };
+
+  void CheckPlace(const KernelContext& k, const Plan::Place& place, int64_t columns) const {
+    const int64_t end = place.offset + std::max<int64_t>(0, (plan_.turns - 1) * place.turn_stride) +
+                        (plan_.rows - 1) * place.row_stride + columns;
+    const auto fits_input = [&](int i) { return end <= k.input(plan_.first_input + i).NumElements(); };
+    const bool fits = place.kind == Kind::kInput ? fits_input(place.index)
+                                                 : end <= plan_.rows * plan_.results[place.index].width &&
+                                                       (place.kind != Kind::kState || fits_input(place.initial));
+    if (!fits) Fail(StatusCode::kInternal, "a fused loop would read past the end of an operand");
+  }
+
+  void CheckPlaces(const KernelContext& k, const Plan::Phase& phase) const {
+    for (const Plan::Product& product : phase.products) CheckPlace(k, product.left, product.depth);
+    for (const Plan::Place& place : phase.operands) {
+      if (place.kind != Kind::kProduct) CheckPlace(k, place, place.repeats ? 1 : phase.width);
+    }
+  }
 
   int64_t Reserve(int64_t floats) {
     return std::exchange(scratch_size_, scratch_size_ + DivideUp(floats, kLine) * kLine);
@@ -145,7 +173,7 @@ class Recurrence {
           for (int64_t i = 0; i < std::ssize(product.columns); ++i) {
             std::copy_n(from + product.columns[i], part.columns.size(), row.data() + i * part.padded);
           }
-          simd::PackRows({row.data(), width}, {r, r + 1}, product.depth, width, nullptr, packed);
+          simd::PackRows({row.data(), width}, {r, r + 1}, product.depth, width, packed);
         }
       }));
       part.sums.push_back(Reserve(plan_.rows * width));
@@ -232,6 +260,7 @@ class Recurrence {
   int64_t row_groups_ = 1;
   int64_t part_count_ = 1;
   bool zigzags_ = false;
+  int64_t rounds_between_checks_ = 1;
   std::vector<Part> parts_;  // By phase, and then by part.
   std::vector<int64_t> result_offsets_;
   int64_t scratch_size_ = 0;
@@ -276,7 +305,7 @@ Kernel PrepareRecurrence(KernelContext& k) {
     auto* scratch = k.Scratch<float>(scratch_size);
     for (Recurrence& loop : loops) loop.Bind(k, std::exchange(scratch, scratch + loop.scratch_size()));
     (apart ? k.pool() : ThreadPool::Serial()).Run(std::ssize(loops), [&](int64_t i, int /*worker*/) {
-      loops[i].Run(k.pool());
+      loops[i].Run(k.pool(), k.control());
     });
   };
 }

@@ -123,8 +123,10 @@ Kernel ElementMap::ToKernel(int second_input) const {
 Kernel PrepareElementwise(KernelContext& k, ScalarLoop loop, int cycles) {
   const int second = k.num_inputs() - 1;
   const ElementFunction function{k.input(0).dtype(), k.output_type(0), loop, cycles, VectorFunctionOf(k.op())};
-  return ElementMap(function, k.input(0).shape(), k.input(second).shape(), TensorShape::From(k.output_shape(0)))
-      .ToKernel(second);
+  const TensorShape result = TensorShape::From(k.output_shape(0));
+  // The second input of an op with SameSizeShape may have any shape of the right size.
+  const TensorShape& b = k.input(second).NumElements() == result.num_elements() ? result : k.input(second).shape();
+  return ElementMap(function, k.input(0).shape(), b, result).ToKernel(second);
 }
 
 void SameSizeShape(ShapeContext& c) {

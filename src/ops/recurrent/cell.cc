@@ -24,7 +24,7 @@ Weights::Weights(KernelContext& k, int input, int64_t first, int64_t count) : in
   packed_ = k.Derived<Tensor>({matrix}, Format("cell weights {} {}", first, count), [&] {
     const Block rows = Block::Of(matrix).Rows(first, count);
     auto packed = std::make_shared<Tensor>(DT_FLOAT, TensorShape({simd::PackedSize(count, rows.columns)}));
-    simd::Pack({rows.data, rows.columns}, count, rows.columns, nullptr, packed->base<float>(), k.pool());
+    simd::Pack({rows.data, rows.columns}, count, rows.columns, packed->base<float>(), k.pool());
     return packed;
   });
 }
@@ -34,7 +34,8 @@ void Weights::Apply(KernelContext& k, const Block& x, const float* bias, const B
   product.a = {x.data, {x.columns}};
   product.b = packed_ != nullptr ? simd::RightMatrix::Packed(packed_->base<float>())
                                  : simd::RightMatrix{Block::Of(k.input(input_)).row(first_), out.columns};
-  product.epilogue.bias = bias;
+  const simd::ColumnStep add_bias[] = {{simd::ColumnStep::Kind::kAdd, bias}};
+  if (bias != nullptr) product.epilogue.steps = {add_bias};
   simd::Multiply(product, k.pool());
 }
 
