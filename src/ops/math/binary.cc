@@ -100,13 +100,13 @@ constexpr auto kDivNoNan = []<class T>(T x, T y) {
   }
   return y == T(0) ? T(0) : x / y;
 };
-constexpr auto kXdivy = []<class T>(T x, T y) { return x == T(0) ? T(0) : x / y; };
-constexpr auto kXlogy = []<class T>(T x, T y) { return x == T(0) ? T(0) : x * std::log(y); };
+constexpr auto kXdivy = []<class T>(T x, T y) { return x == T(0) ? x : x / y; };
+constexpr auto kXlogy = []<class T>(T x, T y) { return x == T(0) ? x : x * std::log(y); };
 constexpr auto kXlog1py = []<class T>(T x, T y) {
   if constexpr (kIsComplex<T>) {
-    return x == T(0) ? T(0) : x * T(std::log(complex128(y) + 1.0));
+    return x == T(0) ? x : x * T(std::log(complex128(y) + 1.0));
   } else {
-    return x == T(0) ? T(0) : x * std::log1p(y);
+    return x == T(0) ? x : x * std::log1p(y);
   }
 };
 

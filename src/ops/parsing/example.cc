@@ -169,7 +169,8 @@ class ExampleParser {
     };
     WriteValues(k, feature.outputs[0]);
     if (feature.is_list) write_splits(feature.outputs[1], first_rows_);
-    write_splits(feature.outputs.back(), column_.splits());
+    const bool lone = k.op() == "ParseExampleV2" && !batched_;
+    write_splits(feature.outputs.back(), lone ? std::vector<int64_t>() : column_.splits());
   }
 
   Tensor& VariableOutput(KernelContext& k, const FeatureSpec& feature) const {

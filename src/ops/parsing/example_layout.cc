@@ -139,7 +139,9 @@ void SetFeatureShapes(ShapeContext& c, const FeatureSpec& feature, const Shape& 
     set(1, batch);
   } else {
     set(0, {kUnknownDim});
-    set(1, {AddDims(batch.num_elements(), 1)});
+    // A lone Example has no rows to split.
+    const bool lone = c.op() == "ParseExampleV2" && batch.rank() == 0;
+    set(1, {lone ? 0 : AddDims(batch.num_elements(), 1)});
     set(2, {kUnknownDim});
   }
 }

@@ -1,5 +1,8 @@
 // Tensors that a session keeps between runs, under handles that callers fetch and feed.
 
+#include "ops/state/session_tensors.h"
+
+#include <algorithm>
 #include <atomic>
 
 #include "ops/state/handles.h"
@@ -36,6 +39,13 @@ void Delete(KernelContext& k) {
   k.resources().Remove(kContainer, k.input(0).item<tstring>());
 }
 
+bool IsSessionHandle(const Tensor* feed) {
+  if (feed == nullptr || feed->dtype() != DT_RESOURCE || feed->NumElements() != 1 || !feed->IsInitialized())
+    return false;
+  const Resource* resource = feed->item<ResourceHandle>().resource.get();
+  return resource != nullptr && resource->container == kContainer;
+}
+
 const OpRecord kOps[] = {
     {.name = "GetSessionHandle", .shape = ScalarShapes, .run = Keep, .gradient = ZeroGradient},
     {.name = "GetSessionHandleV2", .shape = ScalarShapes, .run = Keep, .gradient = ZeroGradient},
@@ -43,6 +53,14 @@ const OpRecord kOps[] = {
     {.name = "DeleteSessionTensor", .shape = HandleInputShape, .run = Delete},
 };
 const OpFamily kFamily(kOps);
-
 }  // namespace
+
+ResolvedFeeds::ResolvedFeeds(Span<const Tensor* const> feeds) : values_(feeds) {
+  if (std::ranges::none_of(feeds, IsSessionHandle)) return;
+  kept_.reserve(feeds.size());  // So that the pointers below stay valid.
+  for (const Tensor* feed : feeds)
+    resolved_.push_back(IsSessionHandle(feed) ? &kept_.emplace_back(VariableOf(*feed).Read()) : feed);
+  values_ = resolved_;
+}
+
 }  // namespace runnel

@@ -213,7 +213,8 @@ void SignedStep(const Stretch<T>& s, T agreeing, T opposing, T neither) {
   Each<1>(s, [=, lr = s.scalars[0], beta = s.scalars[3]](T g, T& var, T& m) {
     m = m * beta + g * (1 - beta);
     const T agreement = Sign(g) * Sign(m);
-    var -= lr * (agreement > 0 ? agreeing : agreement < 0 ? opposing : neither) * g;
+    const T scale = agreement > 0 ? agreeing : agreement < 0 ? opposing : neither;
+    var -= lr * (std::isnan(m) ? m : scale) * g;
   });
 }
 
