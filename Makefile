@@ -4,9 +4,11 @@ PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 CLIENTS ?= cppflow ocaml java go node rust ffmpeg
 FUZZ_SECONDS ?= 600
+PYTHON ?= python3
+FAMILIES ?=
 ASAN = address,undefined,fuzzer-no-link
 
-.PHONY: all configure demo test test-clients test-packages sanitize fuzz install uninstall package bench op-table lint clean
+.PHONY: all configure demo test test-clients test-packages sanitize fuzz install uninstall package bench op-table answers lint clean
 
 all: configure
 	cmake --build $(BUILD)
@@ -62,6 +64,10 @@ bench: configure
 op-table: configure
 	cmake --build $(BUILD) --target op_table
 	$(BUILD)/tests/op_table >docs/ops.md
+
+# PYTHON must have TensorFlow 2.19.1.
+answers:
+	PYTHONPATH=tools "$(PYTHON)" -B -m record_answers $(FAMILIES)
 
 lint: all
 	@tools/setup lint
