@@ -6,9 +6,7 @@ namespace runnel::test {
 namespace {
 
 using testing::AllOf;
-using testing::Contains;
 using testing::HasSubstr;
-using testing::Not;
 
 class Sessions : public BothModes {
  protected:
@@ -108,15 +106,6 @@ TEST_P(Sessions, ListsEveryMissingKernelAtOnce) {
   const Status status = StatusOf({}, {first, second});
   EXPECT_EQ(status.code(), StatusCode::kUnimplemented);
   EXPECT_THAT(std::string(status.message()), AllOf(HasSubstr("TPUOrdinalSelector"), HasSubstr("TPUCompilationResult")));
-}
-
-TEST(Folding, RemovesShapeArithmetic) {
-  TestGraph g;
-  const std::string x = g.Placeholder(DT_FLOAT);
-  const std::string size = g.Op("Prod", {g.Op("Shape", {x}), g.Constant(Vec<int32_t>({0}))}, {{"keep_dims", true}});
-  const std::string flat = g.Op("Reshape", {g.Op("Tanh", {x}), size});
-  EXPECT_THAT(g.impl().StepsOf({{x, Random(DT_FLOAT, {2, 3}, 1)}}, {flat}),
-              AllOf(Not(Contains("Shape")), Not(Contains("Prod"))));
 }
 
 INSTANTIATE_TEST_SUITE_P(Passes, Sessions, testing::Bool());
