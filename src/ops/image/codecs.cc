@@ -59,7 +59,8 @@ JpegDecoding JpegOptions(KernelContext& k, int channels) {
           .shrink = static_cast<int>(ratio),
           .fancy_upscaling = attrs.BoolOr("fancy_upscaling", true),
           .accurate_dct = dct == "INTEGER_ACCURATE",
-          .allow_truncated = attrs.BoolOr("try_recover_truncated", false),
+          .recover_truncated = attrs.BoolOr("try_recover_truncated", false),
+          .acceptable_fraction = attrs.FloatOr("acceptable_fraction", 1),
           .window = k.num_inputs() > 1 ? IntsOf(k.input(1)) : Dims()};
 }
 
@@ -170,4 +171,12 @@ const OpRecord kOps[] = {
 const OpFamily kFamily(kOps);
 
 }  // namespace
+
+Picture ReadPicture(std::string_view file, bool grey) {
+  const FileType type = TypeOf(file);
+  if (type == FileType::kJpeg) return ReadJpegPicture(file, grey);
+  if (type == FileType::kPng) return ReadPngPicture(file, grey);
+  return type == FileType::kGif ? ReadGifPicture(file) : ReadBmpPicture(file);
+}
+
 }  // namespace runnel::image

@@ -27,8 +27,9 @@ struct JpegDecoding {
   int shrink = 1;  // 1, 2, 4 or 8.
   bool fancy_upscaling = true;
   bool accurate_dct = false;
-  bool allow_truncated = false;
-  Dims window;  // Top, left, height and width; empty for all.
+  bool recover_truncated = false;
+  float acceptable_fraction = 1;  // Of the rows, where the data runs out. The others are black.
+  Dims window;                    // Top, left, height and width; empty for all.
 };
 
 struct JpegEncoding {
@@ -55,6 +56,20 @@ std::string EncodePng(const Tensor& pixels, int compression);
 // Gives [frames, height, width, 3], each frame drawn over the one before.
 Tensor DecodeGif(std::string_view file, bool first_frame_only);
 
+// As in TensorFlow, a pixel of 8 bits is a shade of grey whatever the palette says, and bit masks are ignored.
 Tensor DecodeBmp(std::string_view file, int channels);
+
+// What a viewer finds in a file. The decoders above keep to TensorFlow instead.
+struct Picture {
+  Tensor pixels;  // Grey or RGB, perhaps with alpha, in the stored orientation.
+  std::string exif;
+};
+
+// With `grey`, the result may still be in colour.
+Picture ReadPicture(std::string_view file, bool grey);
+Picture ReadJpegPicture(std::string_view file, bool grey);
+Picture ReadPngPicture(std::string_view file, bool grey);
+Picture ReadGifPicture(std::string_view file);
+Picture ReadBmpPicture(std::string_view file);
 
 }  // namespace runnel::image

@@ -49,6 +49,7 @@ class Reader {
     return record == IMAGE_DESC_RECORD_TYPE;
   }
   const GifImageDesc& place() const { return gif_->Image; }
+  const GifFileType& screen() const { return *gif_; }
 
   Frame ReadFrame() {
     const GifImageDesc& image = place();
@@ -72,6 +73,13 @@ class Reader {
     return frame;
   }
 
+  void SkipFrame() {
+    int code_size = 0;
+    GifByteType* block = nullptr;
+    Check(DGifGetCode(gif_.get(), &code_size, &block));
+    while (block != nullptr) Check(DGifGetCodeNext(gif_.get(), &block));
+  }
+
  private:
   struct Close {
     void operator()(GifFileType* gif) const { DGifCloseFile(gif, nullptr); }
@@ -92,16 +100,17 @@ class Reader {
   GraphicsControlBlock control_{};
 };
 
-void Draw(const Frame& frame, int64_t height, int64_t width, uint8_t* canvas) {
+void Draw(const Frame& frame, int64_t height, int64_t width, int channels, uint8_t* canvas) {
   for (int64_t y = 0; y < std::min(frame.height, height - frame.top); ++y) {
     for (int64_t x = 0; x < std::min(frame.width, width - frame.left); ++x) {
       const int index = frame.indices[y * frame.width + x];
       if (index == frame.transparent) continue;
       Require(index < std::ssize(frame.palette), "the GIF file uses colour {} of {}", index, frame.palette.size());
-      uint8_t* pixel = canvas + 3 * ((frame.top + y) * width + frame.left + x);
+      uint8_t* pixel = canvas + channels * ((frame.top + y) * width + frame.left + x);
       pixel[0] = frame.palette[index].Red;
       pixel[1] = frame.palette[index].Green;
       pixel[2] = frame.palette[index].Blue;
+      if (channels == 4) pixel[3] = 255;
     }
   }
 }
@@ -111,14 +120,14 @@ void Draw(const Frame& frame, int64_t height, int64_t width, uint8_t* canvas) {
 Tensor DecodeGif(std::string_view file, bool first_frame_only) {
   Reader reader(file);
   std::vector<Frame> frames;
-  // As in TensorFlow, the canvas has the size of the largest frame.
+  // As in TensorFlow, the canvas has the size of the largest frame, even of one that is left out.
   int64_t height = 0, width = 0;
-  while ((frames.empty() || !first_frame_only) && reader.Next()) {
+  for (int64_t count = 1; reader.Next(); ++count) {
     CheckPixelCount(reader.place().Height, reader.place().Width);
     height = std::max<int64_t>(height, reader.place().Height);
     width = std::max<int64_t>(width, reader.place().Width);
-    CheckPixelCount(height, width, std::ssize(frames) + 1);
-    frames.push_back(reader.ReadFrame());
+    CheckPixelCount(height, width, first_frame_only ? 1 : count);
+    count > 1 && first_frame_only ? reader.SkipFrame() : frames.push_back(reader.ReadFrame());
   }
   Require(!frames.empty(), "the GIF file has no frames");
   Tensor pixels(DT_UINT8, {std::ssize(frames), height, width, 3});
@@ -127,9 +136,23 @@ Tensor DecodeGif(std::string_view file, bool first_frame_only) {
   for (size_t i = 0; i < frames.size(); ++i) {
     uint8_t* canvas = pixels.base<uint8_t>() + i * size;
     if (i > 0) std::copy_n(canvas - size, size, canvas);
-    Draw(frames[i], height, width, canvas);
+    Draw(frames[i], height, width, 3, canvas);
   }
   return pixels;
+}
+
+Picture ReadGifPicture(std::string_view file) {
+  Reader reader(file);
+  Require(reader.Next(), "the GIF file has no frames");
+  const GifImageDesc& place = reader.place();
+  CheckPixelCount(place.Height, place.Width);
+  const int64_t height = std::max(reader.screen().SHeight, place.Top + place.Height);
+  const int64_t width = std::max(reader.screen().SWidth, place.Left + place.Width);
+  CheckPixelCount(height, width);
+  Tensor pixels(DT_UINT8, {height, width, 4});
+  std::fill_n(pixels.base<uint8_t>(), pixels.NumElements(), 0);
+  Draw(reader.ReadFrame(), height, width, 4, pixels.base<uint8_t>());
+  return {pixels};
 }
 
 }  // namespace runnel::image

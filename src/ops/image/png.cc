@@ -63,7 +63,7 @@ void WriteBytes(png_structp png, png_bytep from, size_t count) {
   static_cast<std::string*>(png_get_io_ptr(png))->append(reinterpret_cast<const char*>(from), count);
 }
 
-void RequestChannels(png_structp png, png_infop info, int channels) {
+void RequestChannels(png_structp png, png_infop info, int channels, png_uint_32 added_alpha) {
   const int stored = png_get_color_type(png, info);
   const bool keyed = png_get_valid(png, info, PNG_INFO_tRNS) != 0, indexed = stored == PNG_COLOR_TYPE_PALETTE;
   if (channels == 0) channels = !indexed ? png_get_channels(png, info) : keyed ? 4 : 3;
@@ -72,26 +72,27 @@ void RequestChannels(png_structp png, png_infop info, int channels) {
   const bool has_alpha = keyed || (stored & PNG_COLOR_MASK_ALPHA) != 0,
              has_color = (stored & PNG_COLOR_MASK_COLOR) != 0;
   if (has_alpha && channels % 2 == 1) png_set_strip_alpha(png);
-  if (!has_alpha && channels % 2 == 0) png_set_add_alpha(png, 0xffff, PNG_FILLER_AFTER);
+  if (!has_alpha && channels % 2 == 0) png_set_add_alpha(png, added_alpha, PNG_FILLER_AFTER);
   if (has_color && channels < 3) png_set_rgb_to_gray(png, PNG_ERROR_ACTION_NONE, 0.299, 0.587);
   if (!has_color && channels >= 3) png_set_gray_to_rgb(png);
 }
 
-}  // namespace
+// `rest` must outlive the reading.
+void ReadHeader(Codec& codec, std::string_view& rest) {
+  codec.Try([&] {
+    png_set_read_fn(codec.png, &rest, ReadBytes);
+    png_read_info(codec.png, codec.info);
+  });
+}
 
-Tensor DecodePng(std::string_view file, int channels, bool keep_16_bits) {
-  Codec codec(true);
+Tensor ReadPixels(Codec& codec, int channels, bool keep_16_bits, png_uint_32 added_alpha) {
   png_structp png = codec.png;
   png_infop info = codec.info;
-  codec.Try([&] {
-    png_set_read_fn(png, &file, ReadBytes);
-    png_read_info(png, info);
-  });
   const int64_t height = png_get_image_height(png, info), width = png_get_image_width(png, info);
   CheckPixelCount(height, width);
   int passes = 0;
   codec.Try([&] {
-    RequestChannels(png, info, channels);
+    RequestChannels(png, info, channels, added_alpha);
     (keep_16_bits ? png_set_swap : png_set_strip_16)(png);
     passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
@@ -104,6 +105,29 @@ Tensor DecodePng(std::string_view file, int channels, bool keep_16_bits) {
       png_read_row(png, pixels.base<uint8_t>() + y % height * row_bytes, nullptr);
   });
   return pixels;
+}
+
+}  // namespace
+
+Tensor DecodePng(std::string_view file, int channels, bool keep_16_bits) {
+  Codec codec(true);
+  ReadHeader(codec, file);
+  // TensorFlow adds the largest stored sample as alpha, which is under 255 for a file of under 8 bits.
+  Tensor pixels = ReadPixels(codec, channels, keep_16_bits, (1U << png_get_bit_depth(codec.png, codec.info)) - 1);
+  codec.Try([&] { png_read_end(codec.png, codec.info); });
+  return pixels;
+}
+
+Picture ReadPngPicture(std::string_view file, bool grey) {
+  Codec codec(true);
+  ReadHeader(codec, file);
+  Picture picture{ReadPixels(codec, grey ? 2 : 4, false, 0xffff)};
+  // EXIF data may follow the pixels. Damage there does not spoil them.
+  Catch([&] { codec.Try([&] { png_read_end(codec.png, codec.info); }); }).IgnoreError();
+  png_uint_32 size = 0;
+  png_bytep exif = nullptr;
+  if (png_get_eXIf_1(codec.png, codec.info, &size, &exif) != 0) picture.exif.assign(exif, exif + size);
+  return picture;
 }
 
 std::string EncodePng(const Tensor& pixels, int compression) {

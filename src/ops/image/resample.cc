@@ -213,8 +213,9 @@ void ApplyFilters(ThreadPool& pool, const Tensor& input, const Filter& down, con
   });
 }
 
-// For a gradient in floats of an image in doubles. As in TensorFlow, only the sums are doubles.
-void SumFloatProducts(const Tensor& input, const Filter& down, const Filter& across, Tensor& output) {
+// For a gradient in floats of an image in doubles. The sums are doubles, and the products are of type Product.
+template <class Product>
+void SumProducts(const Tensor& input, const Filter& down, const Filter& across, Tensor& output) {
   const ImageDims from(input.shape()), to(output.shape());
   SetZero(output);
   for (int64_t at = 0; at < to.batch * to.height * to.width; ++at) {
@@ -222,7 +223,7 @@ void SumFloatProducts(const Tensor& input, const Filter& down, const Filter& acr
     for (const Tap& row : down[at / to.width % to.height]) {
       for (const Tap& column : across[at % to.width]) {
         const float* in = input.base<float>() + from.Offset(at / to.width / to.height, row.source, column.source);
-        for (int64_t c = 0; c < to.channels; ++c) pixel[c] += in[c] * row.weight * column.weight;
+        for (int64_t c = 0; c < to.channels; ++c) pixel[c] += Product{in[c]} * row.weight * column.weight;
       }
     }
   }
@@ -237,7 +238,9 @@ void Resample(KernelContext& k, FilterMaker make, bool backward) {
   };
   const DataType result = k.output(0).dtype();
   if (result == DT_DOUBLE && k.input(0).dtype() == DT_FLOAT) {
-    return SumFloatProducts(k.input(0), filter(0), filter(1), k.output(0));
+    // As in TensorFlow.
+    const auto sum = make == BicubicFilter ? SumProducts<double> : SumProducts<float>;
+    return sum(k.input(0), filter(0), filter(1), k.output(0));
   }
   const DataType type = result == DT_DOUBLE || result == DT_INT32 ? DT_DOUBLE : DT_FLOAT;
   const Tensor input = CastTo(k.input(0), type);
