@@ -50,7 +50,7 @@ Tensor RunPlain(KernelContext& k, Span<const Tensor> operands) {
 }
 
 Tensor Rescaled(const Tensor& tensor, const Scale& from, const Scale& to) {
-  return MapLevels(tensor, [&](double level) { return to.Level(static_cast<float>(from.Value(level))); });
+  return MapLevels(tensor, [&](double level) { return to.Level(from.Value(level)); });
 }
 
 // A step of the result is the product of the operands' steps.
@@ -69,15 +69,37 @@ void Multiply(KernelContext& k) {
       {k.output_type(0), step * static_cast<float>(levels.lowest), step * static_cast<float>(levels.highest)});
 }
 
-// The range of a sum is that of the larger operand, with room for 2^kSpareBits of them.
-template <int kSpareBits>
-void Add(KernelContext& k) {
+// The range of a sum is that of the larger operand, with room for 2^spare_bits of them.
+Scale SumScale(KernelContext& k, int spare_bits) {
   const Scale a = Scale::Of(k, 0, 2), b = Scale::Of(k, 1, 4);
-  const float limit = std::ldexp(std::max({a.max, -a.min, b.max, -b.min}), kSpareBits);
-  const Scale sum(k.output_type(0), -limit, limit);
-  const Tensor first =
-      MapLevels(Rescaled(k.input(0), a, sum), [zero = sum.Level(0)](double level) { return level - zero; });
-  SetQuantizedOutputs(k, RunPlain(k, {first, Rescaled(k.input(1), b, sum)}), sum);
+  const float limit = std::ldexp(std::max({a.max, -a.min, b.max, -b.min}), spare_bits);
+  return {k.output_type(0), -limit, limit};
+}
+
+// As in TensorFlow, an operand's step becomes a whole number of the sum's steps, unless it is a lone number.
+void Add(KernelContext& k) {
+  const Scale sum = SumScale(k, 14);
+  const int lone = k.input(0).NumElements() == 1 ? 0 : k.input(1).NumElements() == 1 ? 1 : -1;
+  std::vector<Tensor> operands;
+  for (const int i : {0, 1}) {
+    const Scale scale = Scale::Of(k, i, 2 + 2 * i);
+    const double first = sum.Level(scale.Value(0)), step = sum.Level(scale.Value(1)) - first;
+    operands.push_back(i == lone ? Rescaled(k.input(i), scale, sum)
+                                 : MapLevels(k.input(i), [&](double level) { return first + level * step; }));
+  }
+  SetQuantizedOutputs(k, RunPlain(k, operands), sum);
+}
+
+void BiasAdd(KernelContext& k) {
+  const Scale sum = SumScale(k, 17);
+  std::vector<Tensor> operands;
+  for (const int i : {0, 1}) {
+    const Scale scale = Scale::Of(k, i, 2 + 2 * i);
+    const double offset = i == 0 ? 0 : sum.Level(0);
+    operands.push_back(
+        MapLevels(k.input(i), [&](double level) { return sum.FloatLevel(scale.FloatValue(level)) + offset; }));
+  }
+  SetQuantizedOutputs(k, RunPlain(k, operands), sum);
 }
 
 void RectifyShape(ShapeContext& c) {
@@ -137,8 +159,8 @@ const OpRecord kOps[] = {
     {.name = "QuantizedConv2D", .shape = PlainShape<2>, .run = Multiply},
     {.name = "QuantizedMatMul", .shape = PlainShape<2>, .run = Multiply},
     {.name = "QuantizedMul", .shape = PlainShape<2>, .run = Multiply},
-    {.name = "QuantizedAdd", .shape = PlainShape<2>, .run = Add<14>},
-    {.name = "QuantizedBiasAdd", .shape = PlainShape<2>, .run = Add<17>},
+    {.name = "QuantizedAdd", .shape = PlainShape<2>, .run = Add},
+    {.name = "QuantizedBiasAdd", .shape = PlainShape<2>, .run = BiasAdd},
     {.name = "QuantizedRelu", .shape = RectifyShape, .run = Rectify},
     {.name = "QuantizedRelu6", .shape = RectifyShape, .run = Rectify},
     {.name = "QuantizedReluX", .shape = RectifyShape, .run = Rectify},

@@ -11,10 +11,10 @@ namespace {
 
 constexpr Types<uint8_t, int8_t, uint16_t, int16_t, int32_t> kStorageTypes;
 
-// level = Round((clamp(x, min, max) - shift) * factor + inner) + outer, in floats so that ties fall as in TensorFlow.
+// level = Round((clamp(x, min, max) - shift) * factor + inner) - first, rounded to float where TensorFlow does, so that
+// ties fall the same way.
 struct Encoding {
-  float min, max, shift, factor, inner;
-  double outer;
+  float min, max, shift, factor, inner, first;
 };
 
 Encoding EncodingOf(const Attrs& attrs, const Levels& levels, float given_min, float given_max) {
@@ -25,7 +25,8 @@ Encoding EncodingOf(const Attrs& attrs, const Levels& levels, float given_min, f
   const auto factor = static_cast<float>(levels.span() / (max - min));
   const std::string& mode = attrs.String("mode");
   if (mode == "MIN_COMBINED") return {min, max, min, factor, static_cast<float>(levels.lowest), 0};
-  if (mode == "MIN_FIRST") return {min, max, 0, factor, 0, levels.lowest - std::round(min * factor)};
+  if (mode == "MIN_FIRST")
+    return {min, max, 0, factor, 0, std::round(min * factor) - static_cast<float>(levels.lowest)};
   const auto first = static_cast<float>(levels.lowest + (attrs.Bool("narrow_range") ? 1 : 0));
   const auto last = static_cast<float>(levels.highest);
   constexpr float kNoLimit = std::numeric_limits<float>::max();
@@ -43,6 +44,7 @@ void Quantize(KernelContext& k) {
   Require(!to_even || k.attrs().String("mode") == "SCALED", "HALF_TO_EVEN needs the mode SCALED");
   const Channels channels(k.input(0).shape(), AxisOf(k.attrs()));
   const Levels levels(k.output_type(0));
+  const float highest = k.attrs().String("mode") == "MIN_FIRST" ? kLargestInt32Float : INFINITY;
   std::vector<Encoding> encodings;
   for (int64_t i = 0; i < channels.count(); ++i) {
     encodings.push_back(EncodingOf(k.attrs(), levels, k.input(1).base<float>()[i], k.input(2).base<float>()[i]));
@@ -54,8 +56,10 @@ void Quantize(KernelContext& k) {
     T* out = k.output(0).base<T>();
     channels.ForEach(k.pool(), [&](int64_t i, int64_t channel) {
       const Encoding& e = encodings[channel];
-      const float level = (std::max(std::min(in[i], e.max), e.min) - e.shift) * e.factor + e.inner;
-      out[i] = static_cast<T>(levels.Clamp((to_even ? std::rint(level) : std::round(level)) + e.outer));
+      const float above = std::max(std::min(in[i], e.max), e.min) - e.shift;
+      const auto level = static_cast<float>(double{above} * e.factor + e.inner);
+      const float whole = (to_even ? std::rint(level) : std::round(level)) - e.first;
+      out[i] = static_cast<T>(levels.Clamp(std::min(whole, highest)));
     });
   });
 }
@@ -69,7 +73,7 @@ Decoding DecodingOf(const Attrs& attrs, const Scale& scale) {
   const auto lowest = static_cast<float>(scale.levels.lowest), step = static_cast<float>(scale.step());
   const std::string& mode = attrs.String("mode");
   if (mode == "MIN_COMBINED") return {lowest, step, scale.min};
-  if (mode == "MIN_FIRST") return {0, step, static_cast<float>(scale.Value(0))};
+  if (mode == "MIN_FIRST") return {0, step, scale.FloatValue(0)};
   const float from_max = scale.max / static_cast<float>(scale.levels.highest);
   return {0,
           lowest == 0 ? from_max : std::max(scale.min / (attrs.Bool("narrow_range") ? lowest + 1 : lowest), from_max),
@@ -98,7 +102,7 @@ Scale UsedRange(KernelContext& k, DataType type) {
     least = std::min(least, level);
     greatest = std::max(greatest, level);
   }
-  return {type, std::min(static_cast<float>(from.Value(least)), 0.0f), static_cast<float>(from.Value(greatest))};
+  return {type, std::min(from.Value(least), 0.0f), from.Value(greatest)};
 }
 
 void RequantizationRangeShape(ShapeContext& c) {
@@ -123,9 +127,16 @@ void Requantize(KernelContext& k) {
                                        : Scale(k.output_type(0), k.input(3).item<float>(), k.input(4).item<float>());
   Require(to.min <= 0 && to.min <= to.max, "the output range must start at or below 0 and its end, but is [{}, {}]",
           to.min, to.max);
-  // Unlike Scale::Level, this counts from the minimum itself, as TensorFlow's fixed-point code does.
+  // TensorFlow computes in fixed point, with 16 bits after it, and cuts each term off there.
+  constexpr double kOne = 1 << 16;
+  const float range = to.max - to.min, middle = (from.min + from.max) / 2;
+  const double span = range == 0 ? 0 : to.levels.span(), divisor = range == 0 ? 1 : range;
+  const double slope = std::trunc(span * kOne * (from.max - from.min) / divisor) / (from.levels.span() + 1);
+  const double offset = std::trunc(middle * static_cast<float>(span / divisor) * kOne) -
+                        std::round(kOne * (to.min * span) / divisor) + kOne / 2;
+  const double middle_level = (from.levels.lowest + from.levels.highest + 1) / 2;
   const auto requantize = [&](double level) {
-    return to.levels.lowest + (to.min == to.max ? 0 : std::floor((from.Value(level) - to.min) / to.step() + 0.5));
+    return to.levels.lowest + std::floor((std::floor((level - middle_level) * slope) + offset) / kOne);
   };
   SetQuantizedOutputs(k, MapLevels(k.input(0), requantize), to);
 }

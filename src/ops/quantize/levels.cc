@@ -12,14 +12,30 @@ Scale Scale::Of(KernelContext& k, int data, int bounds) {
   return {k.input(data).dtype(), k.input(bounds).item<float>(), k.input(bounds + 1).item<float>()};
 }
 
-double Scale::Level(double value) const {
+double Scale::Level(float value) const {
   if (min == max) return levels.lowest;
-  const double per_unit = levels.span() / (static_cast<double>(max) - min);
+  const double count = levels.span() + 1, per_unit = count / ((max - min) * (count / levels.span()));
   return std::round(value * per_unit) - std::round(min * per_unit) + levels.lowest;
 }
 
-double Scale::Value(double level) const {
-  return min == max ? min : (std::round(min / step()) + level - levels.lowest) * step();
+float Scale::Value(double level) const {
+  if (min == max) return min;
+  const auto float_step = static_cast<float>(step());
+  const double steps = static_cast<float>(level) - levels.lowest;
+  return static_cast<float>(std::round(min / float_step) * float_step + steps * step());
+}
+
+double Scale::FloatLevel(float value) const {
+  const auto per_unit = static_cast<float>(min == max ? 0 : levels.span() / (max - min));
+  const float first = std::round(min * per_unit) - static_cast<float>(levels.lowest);
+  return levels.Clamp(std::min(std::round(value * per_unit) - first, kLargestInt32Float));
+}
+
+float Scale::FloatValue(double level) const {
+  const auto float_step = static_cast<float>(step());
+  const float first = min == max ? min : std::round(min / float_step) * float_step;
+  const float start = std::fma(static_cast<float>(-levels.lowest), float_step, first);
+  return std::fma(static_cast<float>(level), float_step, start);
 }
 
 Tensor MapLevels(const Tensor& tensor, FunctionRef<double(double)> change) {

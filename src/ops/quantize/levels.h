@@ -10,6 +10,9 @@
 
 namespace runnel::quantize {
 
+// The largest float that an int32 holds.
+inline constexpr float kLargestInt32Float = 0x1.fffffep30f;
+
 // The levels of a type.
 struct Levels {
   explicit Levels(DataType type);
@@ -26,10 +29,14 @@ struct Scale {
   // Of input `data`, whose minimum and maximum are at `bounds` and after it.
   static Scale Of(KernelContext& k, int data, int bounds);
 
-  double step() const { return (static_cast<double>(max) - min) / levels.span(); }
-  // It may lie outside the type.
-  double Level(double value) const;
-  double Value(double level) const;
+  double step() const { return (max - min) / levels.span(); }
+  // These round to float where TensorFlow does, since the last bit can decide a level. A level may lie outside the
+  // type.
+  double Level(float value) const;
+  float Value(double level) const;
+  // The same in floats throughout, as in TensorFlow's vectorised kernels. This level lies within the type.
+  double FloatLevel(float value) const;
+  float FloatValue(double level) const;
 
   Levels levels;
   float min, max;

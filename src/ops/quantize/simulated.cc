@@ -13,7 +13,9 @@ namespace {
 
 // Evenly spaced levels between `low` and `high`, moved so that one of them is zero.
 struct NudgedRange {
-  NudgedRange(const Attrs& attrs, float min, float max) : unset(min == 0 && max == 0) {
+  NudgedRange(const NodeContext& node, float min, float max)
+      : unset(min == 0 && max == 0), divides(node.op() == "FakeQuantWithMinMaxVars") {
+    const Attrs& attrs = node.attrs();
     const float first = attrs.Bool("narrow_range") ? 1 : 0;
     const auto last = static_cast<float>((1 << attrs.Int("num_bits")) - 1);
     step = (max - min) / (last - first);
@@ -23,6 +25,19 @@ struct NudgedRange {
     high = (last - zero) * step;
     zero_level = std::floor(-low * inverse_step + 0.5f);
   }
+  // Which level a value near the middle of two gets depends on the last bit, so this rounds exactly as TensorFlow
+  // does: one op divides, and the others use a fused multiply-add, for which doubles stand in.
+  template <class V>
+  V StepsFromZero(V above_low) const {
+    if (divides) return above_low / step - zero_level;
+    if constexpr (std::is_same_v<V, float>) {
+      return static_cast<float>(double{above_low} * inverse_step - zero_level);
+    } else {
+      typedef double Doubles __attribute__((vector_size(32)));
+      return __builtin_convertvector(
+          __builtin_convertvector(above_low, Doubles) * double{inverse_step} - double{zero_level}, V);
+    }
+  }
   // V is a float or a vector of them.
   template <class V>
   V Round(V x) const {
@@ -30,11 +45,12 @@ struct NudgedRange {
     constexpr float kWhole = 0x1.8p23f;
     x = x > high ? high : x;
     x = x < low ? low : x;
-    const V level = (x - low) * inverse_step - zero_level + 0.5f, nearest = level + kWhole - kWhole;
+    const V level = StepsFromZero(x - low) + 0.5f, nearest = level + kWhole - kWhole;
     return unset ? V{} : (nearest > level ? nearest - 1 : nearest) * step;
   }
 
   bool unset;  // As variables are before training.
+  bool divides;
   float step, inverse_step, low, high, zero_level;
 };
 
@@ -58,10 +74,10 @@ void FakeShape(ShapeContext& c) {
 }
 
 std::vector<NudgedRange> NudgedRanges(KernelContext& k, int data) {
-  if (k.num_inputs() == data + 1) return {{k.attrs(), k.attrs().Float("min"), k.attrs().Float("max")}};
+  if (k.num_inputs() == data + 1) return {{k, k.attrs().Float("min"), k.attrs().Float("max")}};
   std::vector<NudgedRange> ranges;
   for (int64_t i = 0; i < k.input(data + 1).NumElements(); ++i) {
-    ranges.emplace_back(k.attrs(), k.input(data + 1).base<float>()[i], k.input(data + 2).base<float>()[i]);
+    ranges.emplace_back(k, k.input(data + 1).base<float>()[i], k.input(data + 2).base<float>()[i]);
   }
   return ranges;
 }
@@ -82,6 +98,12 @@ void FakeQuantize(KernelContext& k) {
   });
 }
 
+// A product, as in TensorFlow, so that a gradient which is not finite shows even where it is masked.
+template <class T>
+T Masked(T gradient, bool passes) {
+  return gradient * (passes ? T(1) : T(0));
+}
+
 // The gradient of an element that was clipped goes to the bound.
 void FakeQuantizeBackprop(KernelContext& k) {
   const std::vector<NudgedRange> ranges = NudgedRanges(k, 1);
@@ -90,9 +112,10 @@ void FakeQuantizeBackprop(KernelContext& k) {
   float* out = k.output(0).base<float>();
   Channels(k.input(1).shape(), FakeAxis(k)).ForEach(ThreadPool::Serial(), [&](int64_t i, int64_t channel) {
     const NudgedRange& range = ranges[channel];
-    out[i] = range.unset || (in[i] >= range.low && in[i] <= range.high) ? grad[i] : 0;
-    if (!range.unset && in[i] < range.low) below[channel] += grad[i];
-    if (!range.unset && in[i] > range.high) above[channel] += grad[i];
+    out[i] = Masked(grad[i], range.unset || (in[i] >= range.low && in[i] <= range.high));
+    if (range.unset) return;
+    below[channel] += Masked(grad[i], in[i] < range.low);
+    above[channel] += Masked(grad[i], in[i] > range.high);
   });
   if (k.num_outputs() == 1) return;
   std::copy(below.begin(), below.end(), k.output(1).base<float>());
@@ -186,7 +209,7 @@ void RoundTripBackprop(KernelContext& k) {
     const T *mins = k.input(2).base<T>(), *maxes = k.input(3).base<T>();
     T* out = k.output(0).base<T>();
     Channels(k.input(1).shape(), AxisOf(k.attrs())).ForEach(k.pool(), [&](int64_t i, int64_t channel) {
-      out[i] = in[i] >= mins[channel] && in[i] <= maxes[channel] ? grad[i] : 0;
+      out[i] = Masked(grad[i], in[i] >= mins[channel] && in[i] <= maxes[channel]);
     });
   });
   SetZero(k.output(1));

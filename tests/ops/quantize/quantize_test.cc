@@ -9,7 +9,7 @@ constexpr RunMode kThreaded = {.threads = 3};
 constexpr StatusCode kInvalid = StatusCode::kInvalidArgument;
 
 TEST(Quantization, RoundTripsWithinAStep) {
-  const Tensor x = Random(DT_FLOAT, {50, 3, 70}, 1), mins = Vec({-1.0f, -1.5f, -2.0f}), maxes = Vec({1.0f, 2.0f, 1.0f});
+  const Tensor x = Random(DT_FLOAT, {50, 3, 70}, 1), mins = Vec({-1.0f, -1.5f, -2.0f}), maxes = Vec({1.1f, 2.0f, 1.0f});
   for (const char* mode : {"MIN_COMBINED", "MIN_FIRST", "SCALED"}) {
     for (const DataType type : {DT_QINT8, DT_QINT16, DT_QINT32}) {
       const std::vector<Tensor> q =
