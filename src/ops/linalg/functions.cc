@@ -60,14 +60,27 @@ std::optional<Matrix<Complex>> TriangularLogarithm(Matrix<Complex> upper) {
   return std::nullopt;
 }
 
+// The Schur form of a real matrix leaves noise in the imaginary parts of its real eigenvalues. For negative ones its
+// sign would choose the branch, perhaps differently for two that are equal; without it they get the principal one.
+void ClearImaginaryNoise(const Matrix<Complex>& a, Matrix<Complex>& upper) {
+  if (std::any_of(a.elements.begin(), a.elements.end(), [](Complex x) { return x.imag() != 0; })) return;
+  const double noise = 16 * static_cast<double>(a.rows) * EpsilonOf(DT_DOUBLE) * Norm(a);
+  for (int64_t i = 0; i < a.rows; ++i) {
+    Complex& value = upper(i, i);
+    if (value.real() < -noise && value.imag() != 0 && std::abs(value.imag()) <= noise) value.imag(0);
+  }
+}
+
 // The result is NaN where there is none in the input's type.
 void RootOrLogarithm(KernelContext& k) {
   const bool root = k.op() == "MatrixSquareRoot", real = !DataTypeIsComplex(k.input(0).dtype());
   // Rounding can make a zero eigenvalue negative, with an imaginary root of this relative size.
   const double noise = 4 * std::sqrt(EpsilonOf(k.input(0).dtype()));
   ForEachItem(k, [&](const BatchItem& item) {
-    const std::optional<SchurFactors> schur = FactorSchur(item.Input<Complex>(0));
+    const Matrix<Complex> a = item.Input<Complex>(0);
+    std::optional<SchurFactors> schur = FactorSchur(a);
     if (!schur) return item.SetNan(0);
+    ClearImaginaryNoise(a, schur->upper);
     const auto upper = root ? TriangularRoot(schur->upper) : TriangularLogarithm(schur->upper);
     if (!upper) return item.SetNan(0);
     const Matrix<Complex> result = Multiply(Multiply(schur->unitary, *upper), schur->unitary.Adjoint());

@@ -16,10 +16,26 @@ using std::numbers::pi;
 
 constexpr int kCycles = 200;
 
-double Ndtri(double p) { return p >= 0 && p <= 1 ? eigen::ndtri(p) : std::numeric_limits<double>::quiet_NaN(); }
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+// These mend the ends of Eigen's functions, where the release that TensorFlow has differs.
+double Ndtri(double p) { return p >= 0 && p <= 1 ? eigen::ndtri(p) : kNan; }
 double Polygamma(double n, double x) {
-  return n >= 1 && n == std::floor(n) && x == std::numeric_limits<double>::infinity() ? 0 : eigen::polygamma(n, x);
+  return n >= 1 && std::isfinite(n) && n == std::floor(n) && std::isinf(x) && x > 0 ? 0 : eigen::polygamma(n, x);
 }
+double Zeta(double x, double q) { return x > 1 && q > 1 && std::pow(q, -x) == 0 ? 0 : eigen::zeta(x, q); }
+
+// TensorFlow multiplies by exp(|x|) in the tensor's own type, so a float overflows a little before the result does.
+template <auto kFunction>
+constexpr auto kOverflowsWithExp = []<class T>(T x) {
+  const double y = kFunction(x);
+  return std::abs(x) > 88 && std::isinf(std::exp(std::abs(x))) ? y * std::numeric_limits<double>::infinity() : y;
+};
+// TensorFlow's formula for floats has 0 * infinity there.
+constexpr auto kBesselY1 = []<class T>(T x) {
+  return std::is_same_v<T, float> && x == 0 ? kNan : eigen::bessel_y1<double>(x);
+};
+
 double Erfinv(double x) { return Ndtri(0.5 * x + 0.5) / std::numbers::sqrt2; }
 double FresnelCos(double x) { return Fresnel(x).real(); }
 double FresnelSin(double x) { return Fresnel(x).imag(); }
@@ -124,13 +140,13 @@ constexpr OpRecord kOps[] = {
     Unary<Erfinv, kErfinvSlope>("Erfinv"),
     Unary<Ndtri, kNdtriSlope>("Ndtri"),
     Unary<Dawson, kDawsonSlope>("Dawsn"),
-    Unary<ExponentialIntegral, kExpintSlope>("Expint"),
+    Unary<kOverflowsWithExp<ExponentialIntegral>, kExpintSlope>("Expint"),
     Unary<FresnelCos, kFresnelCosSlope>("FresnelCos"),
     Unary<FresnelSin, kFresnelSinSlope>("FresnelSin"),
     Unary<Spence, kSpenceSlope>("Spence"),
-    Unary<eigen::bessel_i0<double>, kI0Slope>("BesselI0"),
+    Unary<kOverflowsWithExp<eigen::bessel_i0<double>>, kI0Slope>("BesselI0"),
     Unary<eigen::bessel_i0e<double>, kI0eSlope>("BesselI0e"),
-    Unary<eigen::bessel_i1<double>, kI1Slope>("BesselI1"),
+    Unary<kOverflowsWithExp<eigen::bessel_i1<double>>, kI1Slope>("BesselI1"),
     Unary<eigen::bessel_i1e<double>, kI1eSlope>("BesselI1e"),
     Unary<eigen::bessel_k0<double>, kK0Slope>("BesselK0"),
     Unary<eigen::bessel_k0e<double>, kK0eSlope>("BesselK0e"),
@@ -139,13 +155,13 @@ constexpr OpRecord kOps[] = {
     Unary<eigen::bessel_j0<double>, kJ0Slope>("BesselJ0"),
     Unary<eigen::bessel_j1<double>, kJ1Slope>("BesselJ1"),
     Unary<eigen::bessel_y0<double>, kY0Slope>("BesselY0"),
-    Unary<eigen::bessel_y1<double>, kY1Slope>("BesselY1"),
+    Unary<kBesselY1, kY1Slope>("BesselY1"),
     Binary<eigen::igamma<double>>("Igamma", IgammaGradient),
     Binary<eigen::igammac<double>>("Igammac", IgammaGradient),
     Binary<eigen::igamma_der_a<double>>("IgammaGradA", nullptr),
     Binary<eigen::gamma_sample_der_alpha<double>>("RandomGammaGrad", nullptr),
     Binary<Polygamma>("Polygamma", PolygammaGradient),
-    Binary<eigen::zeta<double>>("Zeta", ZetaGradient),
+    Binary<Zeta>("Zeta", ZetaGradient),
     {.name = "Betainc", .shape = BetaincShape, .run = Betainc, .gradient = BetaincGradient},
 };
 const OpFamily kFamily(kOps);

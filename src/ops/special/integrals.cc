@@ -48,7 +48,7 @@ double ExponentialIntegral(double x) {
     return std::numbers::egamma + std::log(x) +
            SumSeries(x, [&](double n) { return x * (n + 1) / ((n + 2) * (n + 2)); });
   }
-  return std::isinf(x) ? x : std::exp(x) / x * SumSeries(1.0, [&](double n) { return (n + 1) / x; });
+  return std::exp(x) / x * SumSeries(1.0, [&](double n) { return (n + 1) / x; });
 }
 
 Complex Fresnel(double x) {
@@ -63,7 +63,7 @@ Complex Fresnel(double x) {
 }
 
 double Spence(double x) {
-  if (x < 0) return kNan;
+  if (x < 0 || std::isinf(x)) return kNan;
   if (x > 1) return -Spence(1 / x) - std::log(x) * std::log(x) / 2;
   if (x >= 0.5) return Dilogarithm(1 - x);
   return pi * pi / 6 - (x == 0 ? 0 : std::log(x) * std::log1p(-x)) - Dilogarithm(x);
