@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/tensor_util.h"
+#include "graph/quiet_protobuf.h"
+#include "graph/stored_variant.h"
 #include "runnel/proto/tensor.pb.h"
 
 namespace runnel {
@@ -110,6 +112,35 @@ int64_t ReadListed(const TensorProto& proto, Tensor& tensor) {
   return count;
 }
 
+// Packed variants are laid out as strings, each a serialized message.
+Tensor ReadVariants(const TensorProto& proto, const TensorShape& shape) {
+  const bool packed = !proto.tensor_content().empty();
+  Require(packed || proto.variant_val_size() == shape.num_elements(), "a tensor of shape {} cannot have {} variants",
+          shape, proto.variant_val_size());
+  const Tensor messages = packed ? FromContent(DT_STRING, shape, proto.tensor_content()) : Tensor();
+  Tensor tensor(DT_VARIANT, shape);
+  for (int i = 0; i < shape.num_elements(); ++i) {
+    VariantTensorDataProto unpacked;
+    [[maybe_unused]] const QuietProtobuf silence;
+    Require(!packed || unpacked.ParseFromString(std::string(messages.base<tstring>()[i].view())),
+            "a serialized variant is damaged");
+    tensor.base<Variant>()[i] = VariantFromProto(packed ? unpacked : proto.variant_val(i));
+  }
+  return tensor;
+}
+
+std::string PackedVariants(const Tensor& tensor) {
+  Tensor messages(DT_STRING, tensor.shape());
+  for (int64_t i = 0; i < tensor.NumElements(); ++i) {
+    VariantTensorDataProto message;
+    VariantToProto(tensor.base<Variant>()[i], message);
+    messages.base<tstring>()[i] = message.SerializeAsString();
+  }
+  TensorProto proto;
+  messages.AsProtoTensorContent(&proto);
+  return proto.tensor_content();
+}
+
 }  // namespace
 
 Tensor TensorFromProto(const TensorProto& proto) {
@@ -118,6 +149,8 @@ Tensor TensorFromProto(const TensorProto& proto) {
   const TensorShape shape(proto.tensor_shape());
   const int64_t count = shape.num_elements();
   if (count == 0) return {type, shape};
+  if (type == DT_VARIANT && (proto.variant_val_size() > 0 || !proto.tensor_content().empty()))
+    return ReadVariants(proto, shape);
   if (proto.resource_handle_val_size() > 0 || proto.variant_val_size() > 0)
     Fail(StatusCode::kUnimplemented, "constants of type {} are not supported", type);
   if (!proto.tensor_content().empty()) return FromContent(type, shape, proto.tensor_content());
@@ -152,6 +185,8 @@ void Tensor::AsProtoField(TensorProto* proto) const {
     for (const tstring& text : values<tstring>()) proto->add_string_val(text.data(), text.size());
   } else if (IsFloat8(dtype_)) {
     proto->set_float8_val(std::string(tensor_data()));
+  } else if (dtype_ == DT_VARIANT) {
+    for (const Variant& variant : values<Variant>()) VariantToProto(variant, *proto->add_variant_val());
   }
   WithListField(dtype_, [&]<class T>(Stored<T>, auto, auto field) {
     (proto->*field)()->Add(base<T>(), base<T>() + (ByteSize(*this) / sizeof(T)));
@@ -165,6 +200,7 @@ void Tensor::AsProtoTensorContent(TensorProto* proto) const {
   if (data_ == nullptr) return;
   std::string& content = *proto->mutable_tensor_content();
   if (DataTypeCanUseMemcpy(dtype_)) content = tensor_data();
+  if (dtype_ == DT_VARIANT) content = PackedVariants(*this);
   if (dtype_ != DT_STRING) return;
   for (const tstring& text : values<tstring>()) {
     uint8_t length[10];

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/objects.h"
+#include "graph/stored_variant.h"
 #include "ops/containers/tuples.h"
 #include "ops/state/accumulate.h"
 
@@ -30,6 +31,21 @@ struct Optional final : VariantValue {
 
   Tuple value;  // Empty for none.
 };
+
+// The metadata is one byte: whether there is a value.
+StoredVariant Encode(const VariantValue& optional) {
+  const Tuple& value = static_cast<const Optional&>(optional).value;
+  return {std::string(1, value.empty() ? '\0' : '\1'), value};
+}
+
+std::shared_ptr<VariantValue> Decode(StoredVariant stored) {
+  Require(stored.metadata.size() == 1, "the serialized optional is damaged");
+  auto optional = std::make_shared<Optional>();
+  if (stored.metadata[0] != 0) optional->value = std::move(stored.tensors);
+  return optional;
+}
+
+const VariantCodec kCodec("tensorflow::data::Optional", Encode, Decode);
 
 const Tuple& ValueOfInput(KernelContext& k) {
   return VariantOf<Optional>(k.input(0).item<Variant>(), "optional").value;

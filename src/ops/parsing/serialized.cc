@@ -28,6 +28,7 @@ void ParseInto(MessageLite& message, std::string_view bytes, std::string_view wh
 }
 
 void WriteTensor(const Tensor& tensor, bool pack_strings, TensorProto* proto) {
+  if (tensor.dtype() == DT_RESOURCE) Fail(StatusCode::kUnimplemented, "a resource handle cannot be serialized");
   if (tensor.dtype() == DT_STRING && !pack_strings) {
     tensor.AsProtoField(proto);
   } else {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/objects.h"
+#include "ops/containers/stored_variants.h"
 #include "ops/op.h"
 #include "ops/strings/text.h"
 
@@ -104,9 +105,7 @@ Kernel AsString(KernelContext& k) {
     });
   }
   if (type == DT_VARIANT) {
-    return TextKernel<Variant>([](const Variant& variant, tstring& out) {
-      out = Format("Variant<type: {}>", variant.value != nullptr ? variant.value->TypeName() : "");
-    });
+    return TextKernel<Variant>([](const Variant& variant, tstring& out) { out = DescribeVariant(variant); });
   }
   if (DataTypeIsComplex(type)) {
     return TextKernel<complex128>([pair = "(" + format + "," + format + ")"](complex128 number, tstring& out) {
