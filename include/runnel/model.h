@@ -18,10 +18,11 @@
 
 namespace runnel {
 
-enum class ModelFormat { kSavedModel, kGraphDef, kMetaGraph, kCheckpoint };
+// kHubModule is TF-Hub's first format; its later models are SavedModels.
+enum class ModelFormat { kSavedModel, kGraphDef, kMetaGraph, kCheckpoint, kHubModule };
 
 struct ModelOptions {
-  // Which graph of a SavedModel. By default the one tagged "serve", or else the first.
+  // Which graph of a SavedModel. By default the one tagged "serve", or else the one without tags, or else the first.
   std::vector<std::string> tags;
   // The variables of a MetaGraph or a GraphDef. By default the checkpoint that a MetaGraph's file is named after.
   std::string checkpoint;
@@ -53,7 +54,7 @@ struct ModelSignature {
   std::vector<std::string> unsupported_ops;
 };
 
-// A run that prepares a MetaGraph or a GraphDef: `target`, with `text` fed to the tensor `feed` if there is one.
+// A run that prepares any model but a SavedModel: `target`, with `text` fed to the tensor `feed` if there is one.
 struct SetupRun {
   std::string target;
   std::string feed;

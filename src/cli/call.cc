@@ -24,9 +24,10 @@ const ModelSignature& ChooseSignature(const ModelSummary& summary, const Options
   }
   if (!options.signature.empty()) return FindSignature(summary, options.signature);
   std::vector<std::string> names;
-  for (const ModelSignature& signature : summary.signatures) {
-    if (signature.name == "serving_default" || summary.signatures.size() == 1) return signature;
-    names.push_back(signature.name);
+  for (const ModelSignature& signature : summary.signatures) names.push_back(signature.name);
+  if (names.size() == 1) return summary.signatures[0];
+  for (const char* usual : {"serving_default", "default"}) {
+    if (std::count(names.begin(), names.end(), usual) > 0) return FindSignature(summary, usual);
   }
   Misuse("the model has several signatures; choose one of {} with --signature", Join(names));
 }
@@ -64,7 +65,8 @@ Call::Call(const Options& options)
       files_(model_->summary().files) {
   const ModelSummary& summary = model_->summary();
   if (summary.tag_sets.size() > 1 && options.model.tags.empty())
-    Note(fmt::format("Using the graph tagged {}; --tags chooses another.", Join(summary.tags, ",")));
+    Note(fmt::format("Using the graph {}; --tags chooses another.",
+                     summary.tags.empty() ? "without tags" : "tagged " + Join(summary.tags, ",")));
   std::vector<TensorSpec> inputs;
   for (const std::string& name : options.feeds)
     inputs.emplace_back(Resolve(name, signature_.inputs, "input")).optional = false;
@@ -103,11 +105,19 @@ TensorSpec Call::Resolve(const std::string& name, const std::vector<TensorSpec>&
   Misuse("the model has no {} or tensor '{}'{}", role, name, advice);
 }
 
+bool Call::Knows(const std::string& name) const {
+  const auto is_named = [&](const TensorSpec& spec) { return spec.name == name; };
+  return std::ranges::any_of(signature_.inputs, is_named) || std::ranges::any_of(declared_outputs_, is_named) ||
+         model_->FindTensor(name).ok();
+}
+
 std::pair<TensorSpec, std::string> Call::Addressed(const std::string& argument) {
   const size_t equals = argument.find('=');
   const bool is_named = equals != std::string::npos && argument.find_first_of("[{\"@") != 0 && !IsFile(argument);
-  if (is_named) {
-    const TensorSpec input = Resolve(argument.substr(0, equals), signature_.inputs, "input");
+  const std::string name = argument.substr(0, equals);
+  // A sentence or a URL may have an equals sign too. Anything else that is not known is taken for a misspelt name.
+  if (is_named && (name.find_first_of(" ?") == std::string::npos || Knows(name))) {
+    const TensorSpec input = Resolve(name, signature_.inputs, "input");
     const auto is_same = [&](const TensorSpec& known) { return known.tensor == input.tensor; };
     if (std::none_of(signature_.inputs.begin(), signature_.inputs.end(), is_same)) signature_.inputs.push_back(input);
     return {input, argument.substr(equals + 1)};

@@ -30,6 +30,8 @@ class Call {
   void MakeUpInputs();
   // Adds an output, or any tensor of the graph, to the signature's outputs. Returns its place among them.
   size_t Fetch(const std::string& name);
+  // Whether an input, an output or a tensor has this name.
+  bool Knows(const std::string& name) const;
 
   // `more` adds to the feeds or replaces them.
   std::vector<Tensor> Run(const Model::Feeds& more = {}, std::vector<ModelStep>* steps = nullptr) const;

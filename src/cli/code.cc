@@ -275,6 +275,8 @@ std::string CcProgram(const Call& call) {
 
 void PrintCode(const Options& options) {
   Call call(options);
+  if (call.model().summary().format == ModelFormat::kHubModule)
+    Fail("the C and C++ APIs do not set up a TF-Hub module; make a graph of it with `runnel freeze MODEL -o graph.pb`");
   call.MakeUpInputs();
   Print(options.code == "c" ? CProgram(call) : CcProgram(call));
 }

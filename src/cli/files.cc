@@ -36,6 +36,8 @@ std::string ExtensionOf(std::string_view path) {
   return dot != std::string_view::npos && path[dot] == '.' ? Lowercase(path.substr(dot)) : "";
 }
 
+std::string FolderPart(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
 bool IsFile(const std::string& path) { return StatusOf(path).st_mode != 0 && !IsFolder(path); }
 bool IsFolder(const std::string& path) { return S_ISDIR(StatusOf(path).st_mode); }
 
@@ -76,7 +78,8 @@ bool LineReader::Next(std::string& line) {
     line += static_cast<char>(c);
   }
   if (std::ferror(file_.get()) != 0) Fail("cannot read '{}': {}", path_, std::strerror(errno));
-  if (number_ == 0) RefuseUtf16(line, path_);
+  if (number_ == 0 && line.find('\0') != std::string::npos)
+    Fail("'{}' has zero bytes, which no line of text has; if it is text, save it as UTF-8", path_);
   // Files that were joined may each have had one.
   line.erase(0, line.size() - WithoutBom(line).size());
   ++number_;
@@ -86,12 +89,6 @@ bool LineReader::Next(std::string& line) {
 int64_t LineReader::size() const {
   struct stat status{};
   return fstat(fileno(file_.get()), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
-}
-
-void RefuseUtf16(std::string_view text, std::string_view source) {
-  const bool has_nul = text.substr(0, 2).find('\0') != std::string_view::npos;
-  if (has_nul || text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    Fail("'{}' is UTF-16 text; save it as UTF-8", source);
 }
 
 // Files rather than pipes, so that neither side can wait for the other.

@@ -10,6 +10,8 @@ namespace runnel::cli {
 
 // In lower case, with its dot; "" if there is none.
 std::string ExtensionOf(std::string_view path);
+// Up to the last slash, with it; "" if there is none.
+std::string FolderPart(const std::string& path);
 bool IsFile(const std::string& path);
 bool IsFolder(const std::string& path);
 std::string ReadFile(const std::string& path);
@@ -41,9 +43,6 @@ class LineReader {
   int64_t bytes_read_ = 0;
   bool after_return_ = false;
 };
-
-// Fails, naming `source`, if the text starts as UTF-16 does.
-void RefuseUtf16(std::string_view text, std::string_view source);
 
 // Runs a program, found on the PATH, on `input` and returns what it prints. Its complaints go to standard error.
 // Fails if it does; `remedy` says what to do if it is missing.

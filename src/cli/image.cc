@@ -5,10 +5,12 @@
 
 #include "cli/elements.h"
 #include "cli/failure.h"
+#include "cli/terminal.h"
 #include "cli/text.h"
 #include "runnel/client_session.h"
 #include "runnel/ops/array_ops.h"
 #include "runnel/ops/image_ops.h"
+#include "runnel/picture.h"
 
 namespace runnel::cli {
 namespace {
@@ -48,6 +50,25 @@ Tensor Evaluate(const Scope& scope, const Output& output) {
   return results[0];
 }
 
+// Takes away the last channel, which is alpha.
+Tensor OverBackground(const Tensor& picture, const ImageOptions& options) {
+  const int64_t channels = picture.dim_size(2) - 1;
+  std::array<uint8_t, 3> behind = options.background.value_or(std::array<uint8_t, 3>{});
+  if (channels == 1) behind[0] = std::lround(0.299 * behind[0] + 0.587 * behind[1] + 0.114 * behind[2]);
+  Tensor opaque(DT_UINT8, {picture.dim_size(0), picture.dim_size(1), channels});
+  bool shows_through = false;
+  const uint8_t* from = picture.base<uint8_t>();
+  for (int64_t i = 0; i < opaque.NumElements(); i += channels, from += channels + 1) {
+    const int alpha = options.background ? from[channels] : 255;
+    shows_through |= alpha != 255;
+    for (int64_t c = 0; c < channels; ++c)
+      opaque.base<uint8_t>()[i + c] = (from[c] * alpha + behind[c] * (255 - alpha) + 127) / 255;
+  }
+  if (shows_through && !options.background_given)
+    Note("The image has transparent parts, which were laid over white; --background chooses another colour.");
+  return opaque;
+}
+
 }  // namespace
 
 bool IsImage(std::string_view bytes) {
@@ -58,10 +79,10 @@ bool IsImage(std::string_view bytes) {
 Tensor DecodeImage(const std::string& bytes, const TensorSpec& input, const ImageOptions& options) {
   Layout layout = LayoutOf(input.shape);
   if (options.channels > 0) layout.channels = options.channels;
+  const StatusOr<Tensor> picture = DecodePicture(bytes, /*grey=*/layout.channels < 3);
+  Check(picture.status());
+  Tensor pixels = layout.channels % 2 == 0 ? *picture : OverBackground(*picture, options);
   const Scope scope = Scope::NewRootScope();
-  Tensor pixels =
-      Evaluate(scope, ops::DecodeImage(scope.WithOpName("image"), Tensor(bytes),
-                                       ops::DecodeImage::Channels(layout.channels).ExpandAnimations(false)));
   const auto size = [&](int asked, int64_t wanted, int axis) {
     return static_cast<int>(asked > 0 ? asked : wanted > 0 ? wanted : pixels.dim_size(axis));
   };

@@ -16,7 +16,7 @@ constexpr size_t kMostListed = 12;
 constexpr size_t kLineWidth = 100;
 
 std::string FormatName(ModelFormat format) {
-  constexpr const char* kNames[] = {"SavedModel", "GraphDef", "MetaGraph", "checkpoint"};
+  constexpr const char* kNames[] = {"SavedModel", "GraphDef", "MetaGraph", "checkpoint", "TF-Hub module"};
   return kNames[static_cast<int>(format)];
 }
 
@@ -71,7 +71,8 @@ void PrintOverview(const ModelSummary& summary) {
     if (!summary.checkpoint.empty()) table.push_back({"checkpoint", summary.checkpoint});
   }
   for (const std::vector<std::string>& tags : summary.tag_sets) {
-    table.push_back({"tags", Join(tags, ",") + (tags == summary.tags ? "" : " (shown with --tags)")});
+    table.push_back(
+        {"tags", (tags.empty() ? "(none)" : Join(tags, ",")) + (tags == summary.tags ? "" : " (shown with --tags)")});
   }
   PrintTable(table);
 }

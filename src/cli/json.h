@@ -48,6 +48,9 @@ class Json {
 // On one line.
 void PrintJson(const Json& json);
 
+// With the liberties that the readers below allow: comments, and NaN and Infinity without quotes.
+bool IsJson(std::string_view text);
+
 // Takes what Json::Values writes. For strings it also takes objects, as tf.Examples with these features.
 Tensor ParseJsonTensor(std::string_view text, DataType type, const std::vector<TensorSpec>& features);
 

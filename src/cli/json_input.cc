@@ -52,7 +52,12 @@ bool IsBytes(const Value& value) {
   return value.is_object() && value.size() == 1 && value.contains("b64") && value.front().is_string();
 }
 
-Number NumberOf(const Value& value) {
+Number NumberOf(const Value& value, DataType type) {
+  // The parser has rounded such a number to a double, which from here on skips whole numbers.
+  if (value.is_number_float() && (type == DT_INT64 || type == DT_UINT64) && std::abs(value.get<double>()) >= 0x1p53) {
+    Fail("{} is too large to be read exactly; write a value of type {} in digits alone, without a point or an exponent",
+         Described(value), TypeName(type));
+  }
   if (value.is_number_unsigned()) return value.get<uint64_t>();
   if (value.is_number_integer()) return value.get<int64_t>();
   if (value.is_number_float()) return value.get<double>();
@@ -95,7 +100,7 @@ Tensor TensorOf(const Value& value, DataType type, const Specs* features) {
   for (int64_t i = 0; i < leaves.size(); ++i) {
     const Value& leaf = *leaves[i];
     if (type != DT_STRING) {
-      SetNumber(tensor, i, NumberOf(leaf));
+      SetNumber(tensor, i, NumberOf(leaf, type));
     } else if (leaf.is_string() || IsBytes(leaf)) {
       tensor.base<tstring>()[i] =
           leaf.is_string() ? leaf.get<std::string>() : FromBase64(leaf.front().get<std::string>());
@@ -156,6 +161,8 @@ bool NamesInputs(const Value& row, const Specs& inputs, const Specs& features) {
 std::string Json::Quoted(const std::string& text) {
   return Value(text).dump(-1, ' ', true, Value::error_handler_t::replace);
 }
+
+bool IsJson(std::string_view text) { return Value::accept(WithQuotedWords(text), /*ignore_comments=*/true); }
 
 Tensor ParseJsonTensor(std::string_view text, DataType type, const Specs& features) {
   return TensorOf(Parse(text), type, &features);

@@ -7,6 +7,7 @@
 #include "cli/failure.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "cli/text.h"
 
 namespace runnel::cli {
 namespace {
@@ -62,6 +63,18 @@ bool ParseSize(const char* text, ImageOptions& image) {
   return length > 0 && text[length] == '\0' && image.width > 0 && image.height > 0;
 }
 
+bool ParseBackground(const char* text, ImageOptions& image) {
+  std::string color = Lowercase(text + (text[0] == '#' ? 1 : 0));
+  image.background_given = true;
+  image.background.reset();
+  if (color == "none") return true;
+  if (color == "white" || color == "black") color.assign(6, color == "white" ? 'f' : '0');
+  if (color.size() != 6 || color.find_first_not_of("0123456789abcdef") != std::string::npos) return false;
+  image.background = {0, 0, 0};
+  for (size_t i = 0; i < 3; ++i) (*image.background)[i] = std::stoi(color.substr(2 * i, 2), nullptr, 16);
+  return true;
+}
+
 CLI::App& AddCommand(CLI::App& app, const char* name, const char* help, const char* examples, Options& options) {
   CLI::App& command = *app.add_subcommand(name, help)->group("Commands")->footer(std::string("Examples:\n") + examples);
   command.add_option("MODEL", options.model_path, "A SavedModel's folder, a .pb or .pbtxt graph, or a .meta file")
@@ -73,13 +86,13 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* help, const ch
 void AddModelOptions(CLI::App& command, Options& options) {
   const char* group = "Choosing from the model";
   AddText(command, "-s,--signature", options.signature, "NAME",
-          "The signature (default: serving_default, or the only one)")
+          "The signature (default: serving_default, default, or the only one)")
       ->group(group);
   AddList(command, "--feed", options.feeds, "NAME", "An input or any tensor, in place of all the inputs")->group(group);
   AddList(command, "--fetch", options.fetches, "NAME", "An output or any tensor, in place of all the outputs")
       ->group(group);
   AddList(command, "--tags", options.model.tags, "TAG,TAG",
-          "The graph of a SavedModel (default: serve, or the only one)")
+          "The graph of a SavedModel (default: serve, the untagged one, or the first)")
       ->delimiter(',')
       ->group(group);
   AddText(command, "--checkpoint", options.model.checkpoint, "PATH", "The variables of a .meta or .pb graph")
@@ -100,6 +113,10 @@ void AddInputOptions(CLI::App& command, Options& options) {
       ->group(group);
   AddCount(command, "--channels", image.channels,
            "1 for grey, 3 for RGB, 4 for RGBA (default: as the input wants, or 3)", 4)
+      ->group(group);
+  AddParsed(command, "--background", "COLOUR", "white, black, a colour such as 808080, or none",
+            "Behind transparent pixels: white (default), black, RRGGBB, or none to drop alpha",
+            [&image](const char* text) { return ParseBackground(text, image); })
       ->group(group);
   AddParsed(command, "--scale", "X", "a number such as 0.5 or 1/255",
             "Multiply pixels, which run from 0 to 255, by this: 1/255",

@@ -2,7 +2,9 @@
 
 // The commands, and what the command line says to them.
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,9 @@ struct ImageOptions {
   // A pixel's value, from 0 to 255, becomes value * scale + offset.
   double scale = 1;
   double offset = 0;
+  // Red, green and blue of what shows through transparent parts; none to drop the alpha channel instead.
+  std::optional<std::array<uint8_t, 3>> background = {{255, 255, 255}};
+  bool background_given = false;
 };
 
 // Each command reads the part that it has options for.

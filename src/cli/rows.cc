@@ -15,6 +15,8 @@ namespace runnel::cli {
 namespace {
 
 constexpr int64_t kDefaultBatch = 64;
+// A file that starts with this many lines that are not JSON is of another kind.
+constexpr size_t kMostStrangeLines = 10;
 
 struct Row {
   int64_t line;
@@ -140,6 +142,31 @@ class Scorer {
   int64_t bad_rows_ = 0;
 };
 
+// False at the end.
+bool NextRow(LineReader& reader, const std::string& path, std::string& line) {
+  while (reader.Next(line)) {
+    if (line == "[" || line == "{")
+      Fail("'{}' has JSON that spans lines, but --rows takes one value a line; `jq -c` writes that", path);
+    if (line.find_first_not_of(" \t") != std::string::npos) return true;
+  }
+  return false;
+}
+
+// Up to the first that is JSON, with their numbers. A table or plain text is refused once, not row by row.
+std::vector<std::pair<int64_t, std::string>> FirstRows(LineReader& reader, const std::string& path) {
+  std::vector<std::pair<int64_t, std::string>> rows;
+  for (std::string line; rows.size() < kMostStrangeLines && NextRow(reader, path, line);) {
+    rows.emplace_back(reader.number(), line);
+    if (IsJson(line)) return rows;
+  }
+  if (rows.size() < 2) return rows;
+  Fail(
+      "'{}' does not have a JSON value on each line: line {} is '{}'; write numbers as [1, 2, 3], text as \"words\" "
+      "and "
+      "named columns as {{\"age\": 41}}",
+      path, rows[0].first, Shortened(rows[0].second, 60));
+}
+
 }  // namespace
 
 void ScoreRows(const Options& options) {
@@ -150,10 +177,11 @@ void ScoreRows(const Options& options) {
   Scorer scorer(options, call, progress);
   Check(call.model().Load());
   int64_t rows = 0;
-  for (std::string line; reader.Next(line);) {
-    if (line.find_first_not_of(" \t") == std::string::npos) continue;
-    if (line == "[" || line == "{")
-      Fail("'{}' has JSON that spans lines, but --rows takes one value a line; `jq -c` writes that", options.rows);
+  for (const auto& [number, line] : FirstRows(reader, options.rows)) {
+    scorer.Add(number, line);
+    ++rows;
+  }
+  for (std::string line; NextRow(reader, options.rows, line);) {
     scorer.Add(reader.number(), line);
     progress.Update(reader.bytes_read(), ++rows);
   }

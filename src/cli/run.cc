@@ -25,6 +25,12 @@ std::string FileNameFor(std::string name) {
   return name + ".npy";
 }
 
+// "scores=y.npy", but not "lr=0.1/y.npy" where that folder exists.
+bool NamesOutput(const std::string& argument, const Call& call) {
+  const size_t equals = argument.find('=');
+  return equals != std::string::npos && (call.Knows(argument.substr(0, equals)) || !IsFolder(FolderPart(argument)));
+}
+
 std::vector<Destination> DestinationsOf(const Options& options, Call& call) {
   std::vector<Destination> destinations;
   const std::vector<TensorSpec>& outputs = call.signature().outputs;
@@ -37,7 +43,7 @@ std::vector<Destination> DestinationsOf(const Options& options, Call& call) {
       Misuse(
           "--output takes a .npy file, a .png file or a folder that exists, not '{}'; to choose an output, use --fetch",
           argument);
-    } else if (equals != std::string::npos) {
+    } else if (NamesOutput(argument, call)) {
       destinations.push_back({call.Fetch(argument.substr(0, equals)), argument.substr(equals + 1)});
     } else if (outputs.size() == 1) {
       destinations.push_back({0, argument});

@@ -51,13 +51,14 @@ std::string RecognizeWrongFile(std::string_view head, std::string_view path) {
   if (text.starts_with("<!DOCTYPE") || text.starts_with("<!doctype") || text.starts_with("<html")) {
     return "is a web page; download the raw file instead";
   }
-  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) return "is UTF-16 text; save it as UTF-8";
   return "";
 }
 
 std::string ExplainBadFile(std::string_view head, std::string_view path, std::string_view expected) {
   const std::string known = RecognizeWrongFile(head, path);
-  return !known.empty() ? known : Format("is truncated, damaged or not {}; download or export it again", expected);
+  if (!known.empty()) return known;
+  if (HasExtension(path, ".pbtxt")) return "is damaged, or is not text in UTF-8; export it again, or save it as UTF-8";
+  return Format("is truncated, damaged or not {}; download or export it again", expected);
 }
 
 }  // namespace runnel

@@ -3,53 +3,21 @@
 # mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
 
 import json
-import shutil
 import struct
 import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
 import text_models as models
+from command import FAILURE, MISUSE, RUNNEL, CommandTest
 from text_models import FLOAT, INT32, INT64, STRING
 
 CC, CXX, *FLAGS = sys.argv[2:]
-RUNNEL = Path(sys.argv[1]).resolve()
 DEMO = Path(__file__).resolve().parents[2] / "examples/demo_model"
 SAMPLE = DEMO / "sample.png"
-FAILURE, MISUSE = 1, 2
 TIMES = "\N{MULTIPLICATION SIGN}"
-
-
-class CommandTest(unittest.TestCase):
-    def setUp(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="runnel [test] "))
-        self.addCleanup(shutil.rmtree, self.folder)
-
-    def write(self, name, contents):
-        path = self.folder / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-        return path
-
-    def runnel(self, *arguments, status=0):
-        done = subprocess.run([RUNNEL, *arguments], cwd=self.folder, capture_output=True, text=True, check=False)
-        self.assertEqual(done.returncode, status, done.stderr)
-        self.assertNotIn("\x1b", done.stdout + done.stderr)
-        return done
-
-    def report(self, *arguments):
-        return json.loads(self.runnel(*arguments, "--json").stdout)
-
-    def values(self, *arguments):
-        return {name: output["values"] for name, output in self.report("run", *arguments)["outputs"].items()}
-
-    def refuses(self, status, message, *arguments):
-        done = self.runnel(*arguments, status=status)
-        self.assertIn(message, done.stderr)
-        self.assertEqual(done.stdout, "")
 
 
 class Inspect(CommandTest):
@@ -281,4 +249,4 @@ class Tools(CommandTest):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1])
+    unittest.main(module=None, argv=[sys.argv[0], "discover", str(Path(__file__).parent), "*_test.py"])

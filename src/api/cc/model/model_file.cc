@@ -1,11 +1,11 @@
 #include "api/cc/model/model_file.h"
 
 #include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/text_format.h>
 
 #include <algorithm>
 #include <set>
 
+#include "api/cc/model/hub_module.h"
 #include "base/error.h"
 #include "formats/checkpoint.h"
 #include "formats/files.h"
@@ -46,17 +46,31 @@ std::string FirstTextField(std::string_view text) {
   return text.substr(0, 1).find_first_of("{:<") == 0 ? field : "";
 }
 
-// Field 1 is a SavedModel's version, a GraphDef's node or a MetaGraph's description.
-ModelFormat BinaryFormat(std::string_view bytes) {
-  std::optional<ModelFormat> format;
+// The first field of this number, with its tag and without.
+std::optional<std::pair<std::string_view, std::string_view>> FirstField(std::string_view bytes, int wanted) {
+  std::optional<std::pair<std::string_view, std::string_view>> found;
   ForEachField(bytes, [&](int number, std::string_view payload, std::string_view whole) {
-    if (format || number != 1) return;
-    NodeDef node;
-    const bool is_node =
-        ParseBinaryProto(payload, node) && !node.name().empty() && !node.op().empty() && node.op()[0] > ' ';
-    format = whole[0] == '\x08' ? ModelFormat::kSavedModel : is_node ? ModelFormat::kGraphDef : ModelFormat::kMetaGraph;
+    if (!found && number == wanted) found.emplace(whole, payload);
   });
-  return format.value_or(ModelFormat::kGraphDef);
+  return found;
+}
+
+bool StartsWithNode(std::string_view bytes) {
+  const auto field = FirstField(bytes, GraphDef::kNodeFieldNumber);
+  NodeDef node;
+  return field && ParseBinaryProto(field->second, node) && !node.name().empty() && !node.op().empty() &&
+         node.op()[0] > ' ';
+}
+
+// Field 1 is a SavedModel's version, a GraphDef's node or a MetaGraph's description. The first and the last may be
+// missing; field 2 then leads from a SavedModel to a MetaGraph, and from that to a GraphDef.
+ModelFormat BinaryFormat(std::string_view bytes) {
+  if (StartsWithNode(bytes)) return ModelFormat::kGraphDef;
+  if (const auto first = FirstField(bytes, 1))
+    return first->first[0] == '\x08' ? ModelFormat::kSavedModel : ModelFormat::kMetaGraph;
+  const auto second = FirstField(bytes, 2);
+  if (!second) return ModelFormat::kGraphDef;
+  return StartsWithNode(second->second) ? ModelFormat::kMetaGraph : ModelFormat::kSavedModel;
 }
 
 // The prefix that a folder's `checkpoint` file names. Folders get moved, so only its last part counts.
@@ -110,6 +124,8 @@ Located LocateInFolder(const std::string& folder) {
 
 Located Locate(const std::string& path) {
   if (IsFolder(path)) return LocateInFolder(path);
+  if (PathExists(path) && BaseNameOf(path) == kHubModuleFile)
+    return LocateFile(JoinPath(FolderOf(path), kSavedModelFile));
   if (PathExists(path)) return LocateFile(path);
   if (const std::optional<Located> found = LocatePrefix(path)) return *found;
   Fail(StatusCode::kNotFound, "there is no file or folder '{}'", path);
@@ -124,14 +140,18 @@ Message ReadMessage(const std::string& path) {
 
 MetaGraphDef ChooseGraph(SavedModel model, const ModelOptions& options, ModelSummary& summary) {
   const TagSet wanted = options.tags.empty() ? TagSet{"serve"} : TagSet(options.tags.begin(), options.tags.end());
-  int chosen = options.tags.empty() ? 0 : -1;
+  int chosen = -1;
+  int fallback = 0;
   std::string offered;
   for (int i = 0; i < model.meta_graphs_size(); ++i) {
     const auto& tags = model.meta_graphs(i).meta_info_def().tags();
     summary.tag_sets.emplace_back(tags.begin(), tags.end());
     if (TagSet(tags.begin(), tags.end()) == wanted) chosen = i;
-    for (const std::string& tag : tags) offered += (&tag != &tags[0] ? "," : i > 0 ? " or " : "") + tag;
+    if (tags.empty()) fallback = i;
+    offered += Format("{}{}", i > 0 ? " or " : "", tags.empty() ? "one without tags" : "");
+    for (const std::string& tag : tags) offered += (&tag != &tags[0] ? "," : "") + tag;
   }
+  if (chosen < 0 && options.tags.empty()) chosen = fallback;
   if (model.meta_graphs().empty()) return {};
   if (chosen < 0) Fail(StatusCode::kNotFound, "'{}' has no graph with those tags; it has {}", summary.path, offered);
   summary.tags = summary.tag_sets[chosen];
@@ -162,13 +182,8 @@ std::string CheckpointOf(const Located& located, const ModelOptions& options) {
 
 template <class Message>
 std::string Convert(const std::string& path, bool to_text) {
-  Message message = ReadMessage<Message>(path);
-  if (!to_text) return Serialize(message);
-  // Text has no names for them, and could not be read back.
-  message.DiscardUnknownFields();
-  std::string text;
-  Require(google::protobuf::TextFormat::PrintToString(message, &text), "'{}' cannot be written as text", path);
-  return text;
+  const auto message = ReadMessage<Message>(path);
+  return to_text ? PrintTextProto(message, path) : Serialize(message);
 }
 
 }  // namespace
@@ -190,12 +205,15 @@ MetaGraphDef ReadModelFile(std::string_view path, const ModelOptions& options, M
   if (located.format == ModelFormat::kMetaGraph) graph = ReadMessage<MetaGraphDef>(located.path);
   if (located.format == ModelFormat::kSavedModel) {
     summary.path = FolderOf(located.path).empty() ? "." : FolderOf(located.path);
-    graph = ChooseGraph(ReadMessage<SavedModel>(located.path), options, summary);
+    auto model = ReadMessage<SavedModel>(located.path);
+    if (IsHubModule(model, summary.path)) summary.format = ModelFormat::kHubModule;
+    graph = ChooseGraph(std::move(model), options, summary);
   }
   if (graph.graph_def().node().empty()) {
     Fail(StatusCode::kDataLoss, "'{}' {}", located.path,
          ExplainBadFile(InputFile(located.path).Head(), located.path, "a TensorFlow model"));
   }
+  if (summary.format == ModelFormat::kHubModule) PrepareHubModule(graph, summary);
   return graph;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/cc/model/hub_module.h"
 #include "api/cc/model/node_defs.h"
 #include "base/error.h"
 #include "formats/checkpoint.h"
@@ -101,6 +102,7 @@ std::vector<TensorSpec> InitNodesOf(const MetaGraphDef& meta) {
 
 void CountNodes(const NodeDefs& nodes, ModelSummary& summary) {
   for (const NodeDef& node : nodes) {
+    if (node.name().starts_with(kHubRestoreScope)) continue;
     ++summary.op_counts[node.op()];
     if (node.op() == "Const") summary.constant_bytes += static_cast<int64_t>(AttrOf(node, "value").ByteSizeLong());
   }
@@ -154,10 +156,12 @@ void Summarize(const MetaGraphDef& meta, const ModelOptions& options, TypedGraph
   summary.signatures = SignaturesOf(meta, typed);
   for (ModelSignature& signature : summary.signatures) DescribeNeeds(graph, functions, InitNodesOf(meta), signature);
 
-  // What a checkpoint has replaces what the initialisers gave, except in a SavedModel, which restores itself first.
+  // What a checkpoint has replaces what the initialisers gave, except in a SavedModel or a module, which restores
+  // itself first.
   for (const std::string& node : options.init_nodes) summary.setup.push_back({node});
   if (summary.format == ModelFormat::kSavedModel) return;
-  if (!summary.checkpoint.empty()) summary.setup.push_back(RestoreRun(meta, graph, summary));
+  if (!summary.checkpoint.empty() && summary.format != ModelFormat::kHubModule)
+    summary.setup.push_back(RestoreRun(meta, graph, summary));
   const auto tables = meta.collection_def().find("table_initializer");
   if (tables == meta.collection_def().end()) return;
   for (const std::string& node : tables->second.node_list().value()) summary.setup.push_back({node});

@@ -11,5 +11,6 @@ void Summarize(const MetaGraphDef& meta, const ModelOptions& options, TypedGraph
 
 // The signatures that the model declares, or else a guess at one. Their features and ops are left empty.
 std::vector<ModelSignature> SignaturesOf(const MetaGraphDef& meta, TypedGraph& typed);
+ModelSignature LikelySignature(const GraphDef& graph, TypedGraph& typed);
 
 }  // namespace runnel

@@ -25,6 +25,12 @@ const std::shared_ptr<Graph>& TypedGraph::graph() {
   return graph_;
 }
 
+int TypedGraph::CountOutputs(const std::string& node) {
+  Import();
+  const auto found = nodes_.find(node);
+  return found != nodes_.end() ? found->second->num_outputs() : 1;
+}
+
 TensorSpec TypedGraph::Describe(std::string_view tensor) {
   Import();
   const TensorId id = ParseTensorName(tensor);

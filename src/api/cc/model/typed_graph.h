@@ -20,6 +20,8 @@ class TypedGraph {
   const std::shared_ptr<Graph>& graph();
   // The spec is named as `tensor` is. What cannot be worked out, as in a graph with unknown ops, is left unknown.
   TensorSpec Describe(std::string_view tensor);
+  // 1 if that is not known.
+  int CountOutputs(const std::string& node);
 
  private:
   void Import();
