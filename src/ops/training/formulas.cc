@@ -114,6 +114,7 @@ void FollowTheLeader(const Stretch<T>& s, T shrinkage, T power) {
   // The option keeps `linear` multiplied by the rate, which may then be zero.
   const T scale = s.option ? lr : 1, divisor = s.option ? 1 : lr;
   const T l1 = s.scalars[1] * scale, l2 = 2 * s.scalars[2] * scale;
+  const bool dense = !s.sparse;
   const auto update = [&](auto raise) {
     Each<2>(s, [=](T g, T& var, T& accum, T& linear) {
       const T before = raise(accum);
@@ -121,7 +122,9 @@ void FollowTheLeader(const Stretch<T>& s, T shrinkage, T power) {
       linear += (g + 2 * shrinkage * var) * scale - (after - before) / divisor * var;
       const T excess = Shrink(linear, l1);
       // Adding one where there is no excess keeps 0/0 out.
-      var = -excess / (after / divisor + l2 + (excess == 0 ? T(1) : T(0)));
+      const T leader = -excess / (after / divisor + l2 + (excess == 0 ? T(1) : T(0)));
+      // TensorFlow's dense ops give zero unless |linear| > l1, which a NaN is not.
+      var = dense && std::isnan(linear) ? T(0) : leader;
     });
   };
   if (power == T(-0.5)) return update([](T x) { return std::sqrt(x); });

@@ -136,6 +136,7 @@ template <class T>
 void Apply(KernelContext& k, const Layout& layout, Formula<T> formula, bool option) {
   Stretch<T> settings;
   settings.option = option;
+  settings.sparse = layout.indices >= 0;
   T* scalar = settings.scalars;
   for (const auto& [input, letter] : layout.scalars) {
     CheckSign(k, input, letter, option);

@@ -24,6 +24,7 @@ struct Stretch {
   T scalars[kMaxScalars] = {};
   // The op's one boolean attribute beside use_locking: use_nesterov, update_slots or multiply_linear_by_lr.
   bool option = false;
+  bool sparse = false;
 };
 
 template <class T>

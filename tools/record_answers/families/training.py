@@ -53,7 +53,10 @@ def optimizers() -> Cases:
             yield two_updates(name, form, (3,), {})
 
 
-def spoilt_averages() -> Cases:
+def not_finite() -> Cases:
+    for f, rows in ((op.ApplyFtrl, []), (op.SparseApplyFtrl, [[0]])):
+        variables = [reference(positive(1, 3)) for _ in range(3)]
+        yield f(*variables, [[NAN, INF, 1.5]], *rows, 0.3, 0.1, 0.2, -0.5)
     for f in each("ApplyAddSign ApplyPowerSign"):
         yield f(reference(reals(3)), reference([NAN, INF, 0.0]), 0.3, 1.2, 0.7, 0.8, [0.5, -0.5, 0.0])
 
@@ -98,5 +101,5 @@ def samplers() -> Cases:
 
 
 def cases() -> Cases:
-    for group in (optimizers, spoilt_averages, accumulators, samplers):
+    for group in (optimizers, not_finite, accumulators, samplers):
         yield from group()
