@@ -16,7 +16,8 @@ namespace runnel {
 RUNNEL_API bool FunctionDefsEqual(const FunctionDef& a, const FunctionDef& b);
 
 // Functions by name, which also serve as ops beside those of another registry. Safe from many threads. Copies share
-// the definitions, and a definition lives as long as the library does, even once it is removed or replaced.
+// the definitions, and a definition lives as long as the library does, even once it is removed or replaced,
+// unless FreeRemoved is called.
 class RUNNEL_API FunctionLibraryDefinition final : public OpRegistryInterface {
  public:
   static constexpr char kArgOp[] = "_Arg";
@@ -37,6 +38,11 @@ class RUNNEL_API FunctionLibraryDefinition final : public OpRegistryInterface {
   Status LookUpFunction(std::string_view name, const FunctionDef** function) const;
   // The name of the function's gradient, or "".
   std::string FindGradient(std::string_view name) const;
+  // The name of the function that was saved for nodes with this `_gradient_op_type`, or "".
+  std::string FindRegisteredGradient(std::string_view op_type) const;
+  // The serialized SavedObjectGraph that says how to call those functions, or null.
+  std::shared_ptr<const std::string> saved_objects() const;
+  void set_saved_objects(std::string_view bytes);
   const OpDef* FindOpDef(std::string_view name) const override;
   Status LookUpOpDef(std::string_view name, const OpDef** op_def) const override;
 
@@ -55,6 +61,8 @@ class RUNNEL_API FunctionLibraryDefinition final : public OpRegistryInterface {
   Status RemoveFunction(std::string_view name);
   Status RemoveGradient(std::string_view name);
   void Clear();
+  // Frees what has been removed or replaced. Nothing may point into it any more.
+  void FreeRemoved();
 
   int num_functions() const;
   // Both are sorted by name.
@@ -67,6 +75,8 @@ class RUNNEL_API FunctionLibraryDefinition final : public OpRegistryInterface {
   struct Contents {
     std::map<std::string, std::shared_ptr<Definition>, std::less<>> functions;
     std::map<std::string, std::string, std::less<>> gradients;
+    std::map<std::string, std::string, std::less<>> registered_gradients;
+    std::shared_ptr<const std::string> saved_objects;
   };
   Definition* FindDefinition(std::string_view name) const;
   Contents Snapshot() const;

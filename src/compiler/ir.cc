@@ -76,6 +76,8 @@ void Program::CloneRegion(const Region& from, Region& to, std::vector<Value*>& t
     copy->kind = op->kind;
     copy->flags = op->flags;
     copy->keep = op->keep;
+    copy->obstacle = op->obstacle;
+    copy->awaits = op->awaits;
     copy->fused_nodes = op->fused_nodes;
     copy->fused_flops = op->fused_flops;
     copy->inputs.resize(op->inputs.size());

@@ -96,6 +96,13 @@ class Fates {
 Plan::Plan(std::unique_ptr<Program> from) : program(std::move(from)), homes(program->value_count()) {
   const std::vector<Op*> ops = program->Ops();
   PlaceValues(*this, ops);
+  overtakes = std::ranges::any_of(ops, [](const Op* op) { return op->obstacle >= 0; });
+  if (overtakes) {
+    arena_bytes = 0;
+    for (Home& home : homes) {
+      if (home.kind == Home::Kind::kArena) home = {Home::Kind::kHeap};
+    }
+  }
 
   std::vector<size_t> loops;
   for (const Op* op : ops) {
@@ -108,6 +115,7 @@ Plan::Plan(std::unique_ptr<Program> from) : program(std::move(from)), homes(prog
       loops.pop_back();
     }
   }
+  if (overtakes) return;
   Fates decider(*this);
   for (auto step = steps.rbegin(); step != steps.rend(); ++step)
     decider.Decide(*step->op, fates.data() + step->first_fate);

@@ -44,6 +44,8 @@ struct Plan {
   std::vector<Step> steps;  // Each loop before its body.
   std::vector<Fate> fates;
   int64_t arena_bytes = 0;
+  // Whether steps may overtake one that waits. Then no value shares memory or is given up before the run ends.
+  bool overtakes = false;
 };
 
 // Fills in the plan's homes and arena size. `ops` are all those of its program, in order.

@@ -102,10 +102,14 @@ bool HasEffect(const Op& op) {
 }  // namespace
 
 void RemoveUnused(Program& program) {
+  RemoveUnused(program, [](const Op& /*op*/) { return true; });
+}
+
+void RemoveUnused(Program& program, FunctionRef<bool(const Op&)> is_wanted) {
   const std::vector<Op*> ops = program.Ops();
   Needs needs(program);
   for (const Op* op : ops) {
-    if (HasEffect(*op)) needs.Add(op);
+    if (HasEffect(*op) && is_wanted(*op)) needs.Add(op);
   }
   needs.Spread();
   for (Op* op : ops) {

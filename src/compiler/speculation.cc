@@ -24,7 +24,7 @@ bool MakesNamedVariable(const Op& op) {
 // Whether the op might reach a variable other than through its inputs: in a function, or by a handle out of a queue.
 bool ReachesUnseenVariables(const Op& op) {
   if (op.kind != Op::Kind::kKernel) return false;
-  if (op.has(kBlocks)) return true;  // Another run may assign while this one waits.
+  if (op.has(kBlocks) || op.has(kWaitsForRoom)) return true;  // Another run may assign while this one waits.
   for (const auto& [name, attr] : op.attrs.entries()) {
     if (attr.kind() == Attr::Kind::kFunction) return true;
     if (attr.kind() != Attr::Kind::kType) continue;
@@ -34,11 +34,16 @@ bool ReachesUnseenVariables(const Op& op) {
   return false;
 }
 
-void ResolveHandles(Rewriter& rewriter) {
+// Returns the shapes that the variables are declared with.
+VariableShapes ResolveHandles(Rewriter& rewriter) {
+  VariableShapes declared;
   for (Op* op : rewriter.program().Ops()) {
     if (MakesNamedVariable(*op) && op->record->has_kernel()) {
       Tensor handle;
       if (CatchBadInput([&] { handle = EvaluateOp(*op, {}, rewriter.environment())[0]; }).ok()) {
+        // The oldest graphs write an unknown shape as a scalar.
+        const Shape& shape = op->attrs.Shape("shape");
+        if (shape.rank() > (op->is("Variable") ? 0 : -1)) declared.try_emplace(&VariableOf(handle), shape);
         rewriter.Forward(op, rewriter.Constant(handle));
       }
     } else if (op->kind == Op::Kind::kKernel && !op->inputs.empty() && op->inputs[0]->is_constant() &&
@@ -47,6 +52,7 @@ void ResolveHandles(Rewriter& rewriter) {
       Program::ReplaceUses(op->output(), op->inputs[0]);
     }
   }
+  return declared;
 }
 
 // Empty if nothing can be assumed.
@@ -92,10 +98,28 @@ bool ReplaceRead(Rewriter& rewriter, Op* read, Value* value) {
   return true;
 }
 
+// Whether a reference is read by an Identity, such as a variable's "read" node, and not in the name of its user. Such a
+// read fails without a value even if only its shape is used, which tf.assert_variables_initialized relies on.
+bool IsReadByIdentity(const Op& read) {
+  return read.is("_ReadReference") &&
+         std::ranges::any_of(read.output()->uses, [&](const Use& use) { return use.op->name != read.name; });
+}
+
+// Makes each ZerosLike of what `read` gives ask only for its shape.
+void ReplaceZerosLike(Rewriter& rewriter, const Op& read) {
+  if (!read.is("ReadVariableOp") && !read.is("_ReadReference")) return;
+  Value* value = read.output();
+  for (const Use& use : std::vector(value->uses)) {
+    if (!use.op->is("ZerosLike") || !DataTypeCanUseMemcpy(value->type)) continue;
+    Value* shape = rewriter.AddOp(use.op, "Shape", {value}, {{"out_type", DT_INT64}}, {DT_INT64})->output();
+    rewriter.Replace(use.op, "Fill", {shape, rewriter.Constant(Zeros(value->type, TensorShape()))}, {});
+  }
+}
+
 }  // namespace
 
 bool SpeculateVariables(Rewriter& rewriter, const Volatility& volatility, std::vector<Assumption>& assumptions) {
-  ResolveHandles(rewriter);
+  const VariableShapes declared = ResolveHandles(rewriter);
   bool changed = false;
   for (auto& [resource, usage] : FindUsages(rewriter.program())) {
     if (usage.escapes || usage.reads.empty() || volatility.shapes.contains(resource)) continue;
@@ -103,7 +127,14 @@ bool SpeculateVariables(Rewriter& rewriter, const Volatility& volatility, std::v
     const uint64_t shape_version = usage.variable->shape_version();
     const std::optional<Variable::Snapshot> snapshot = usage.variable->Peek();
     if (rewriter.variable_shapes().contains(resource) && usage.written) continue;
-    // Without a value there is nothing to assume, but the plan should be made again once there is one.
+    // Until it has a value, what asks only for its shape gets the declared one. The plan is then made again.
+    if (const auto shape = declared.find(resource); !snapshot && shape != declared.end()) {
+      rewriter.variable_shapes().insert(*shape);
+      for (Op* read : usage.reads) {
+        read->keep = read->keep || IsReadByIdentity(*read);
+        ReplaceZerosLike(rewriter, *read);
+      }
+    }
     if (!snapshot || rewriter.variable_shapes().try_emplace(resource, snapshot->value.shape()).second) {
       assumptions.push_back({usage.variable, shape_version, true});
     }

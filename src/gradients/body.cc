@@ -1,7 +1,10 @@
 #include "gradients/body.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "base/stack.h"
+#include "gradients/custom.h"
 #include "ops/op.h"
 
 namespace runnel::gradients {
@@ -22,17 +25,21 @@ std::vector<Node*> NodesOf(Span<const OutputTensor> tensors) {
   return nodes;
 }
 
-std::vector<Node*> ResultsAndArguments(const Graph& graph) {
-  std::vector<Node*> nodes;
-  for (Node* node : graph.op_nodes()) {
-    if (node->IsArg() || node->IsRetval()) nodes.push_back(node);
-  }
+bool HasCustomGradient(const Node* node) { return !CustomGradientName(*node).empty(); }
+
+// The results and arguments of a function; or all of it, since a custom gradient may use what no result does.
+std::vector<Node*> RootsOf(const Graph& graph) {
+  std::vector<Node*> nodes(graph.op_nodes().begin(), graph.op_nodes().end());
+  if (std::ranges::none_of(nodes, HasCustomGradient))
+    std::erase_if(nodes, [](const Node* node) { return !node->IsArg() && !node->IsRetval(); });
   return nodes;
 }
 
+bool PassesEachInputOn(const Node& node) { return node.type_string() == "IdentityN" && !HasCustomGradient(&node); }
+
 bool StopsGradients(const Node& node) {
   const OpRecord* record = FindOpRecord(node.type_string());
-  return record != nullptr && record->gradient == ZeroGradient;
+  return record != nullptr && record->gradient == ZeroGradient && !HasCustomGradient(&node);
 }
 
 // The type of the value that a node reads through a resource handle.
@@ -69,7 +76,7 @@ Body::Body(std::unique_ptr<FunctionGraph> function, Call& call)
       graph_(function_->graph()),
       call_(&call),
       depth_(call.caller->depth_ + 1),
-      layout_(graph_, ResultsAndArguments(graph_)) {
+      layout_(graph_, RootsOf(graph_)) {
   const Node& node = *call.node;
   bool fits = function_->num_arguments() == node.num_inputs() - call.first_argument() &&
               function_->num_results() == node.num_outputs();
@@ -151,7 +158,7 @@ void Forward::SpreadVariation(Body& body, OutputTensor tensor, const Edge& use) 
     if (index < 0) return;
     for (Body* inner : call->bodies) pending_.push_back({inner, inner->function()->argument(index)});
     if (call->kind == Call::Kind::kLoop) pending_.push_back({&body, {&node, index}});
-  } else if (node.type_string() == "IdentityN") {
+  } else if (PassesEachInputOn(node)) {
     pending_.push_back({&body, {&node, use.dst_input()}});
   } else if (!StopsGradients(node) && !(IsSwitchLike(node) && use.dst_input() == 1)) {
     const bool integer = DataTypeIsInteger(TypeOf(tensor));
@@ -173,7 +180,7 @@ void Forward::SpreadNeed(Body& body, OutputTensor tensor, DataType gradient_type
   } else if (const Call* call = body.FindCall(node)) {
     for (Body* inner : call->bodies) need(inner, inner->function()->result(tensor.index));
     if (call->kind == Call::Kind::kLoop) need(&body, InputOf(node, tensor.index));
-  } else if (node.type_string() == "IdentityN") {
+  } else if (PassesEachInputOn(node)) {
     need(&body, InputOf(node, tensor.index));
   } else if (!StopsGradients(node) && Advance(body.progress_[node.id()], kToInputs)) {
     if (TypeOf(tensor) != DT_RESOURCE) gradient_type = HeldType(node);
@@ -184,6 +191,8 @@ void Forward::SpreadNeed(Body& body, OutputTensor tensor, DataType gradient_type
 // A function that comes with its own gradient counts as a plain op.
 Call* Forward::Expand(Body& body, Node& node) {
   if (Call* known = body.FindCall(node)) return known;
+  RequireStackFor(body.depth_, "functions");
+  if (HasCustomGradient(&node)) return nullptr;
   Call::Kind kind = Call::Kind::kOnce;
   std::vector<NameAttrList> functions;
   if (node.IsWhileNode()) {

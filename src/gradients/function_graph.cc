@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
@@ -171,6 +172,14 @@ OutputTensor FunctionGraph::AddArgument(DataType type) {
 
 void FunctionGraph::AddResult(OutputTensor value) {
   results_.push_back(AddConnectedNode(graph_, BoundaryNode("_Retval", TypeOf(value), num_results()), {value}));
+}
+
+void FunctionGraph::DeclareAllEffects() {
+  const std::unordered_set<const Node*> declared(effects_.begin(), effects_.end());
+  for (Node* node : graph_.op_nodes()) {
+    if (node->op_def().is_stateful() && !node->IsArg() && !node->IsRetval() && !declared.contains(node))
+      effects_.push_back(node);
+  }
 }
 
 NameAttrList FunctionGraph::Store(std::string_view role) const {

@@ -18,6 +18,7 @@ class FunctionGraph {
   FunctionGraph(FunctionLibraryDefinition& library, const NameAttrList& call);
 
   Graph& graph() { return graph_; }
+  const std::string& name() const { return name_; }
   int num_arguments() const { return static_cast<int>(arguments_.size()); }
   int num_results() const { return static_cast<int>(results_.size()); }
   OutputTensor argument(int i) const { return {arguments_[i], 0}; }
@@ -26,6 +27,8 @@ class FunctionGraph {
 
   OutputTensor AddArgument(DataType type);
   void AddResult(OutputTensor value);
+  // Makes a control output of every stateful node.
+  void DeclareAllEffects();
 
   // Adds this to the library as a new function, named after the one that it came from and after `role`.
   NameAttrList Store(std::string_view role) const;

@@ -19,7 +19,9 @@ class NodeGradient final : public GradientContext {
         attrs_(DecodeAttrs(node.def(), node.op_def())),
         arrived_(std::move(arrived)) {}
 
-  std::string_view op() const override { return node_.type_string(); }
+  std::string_view op() const override {
+    return CustomGradientName(node_).empty() ? std::string_view(node_.type_string()) : CustomGradientName(node_);
+  }
   std::string_view node_name() const override { return node_.name(); }
   const Attrs& attrs() const override { return attrs_; }
   int num_inputs() const override { return node_.num_inputs(); }
@@ -90,6 +92,29 @@ void CallGradientFunction(NodeGradient& g, const FunctionLibraryDefinition& libr
   for (int i = 0; i < g.num_inputs(); ++i) g.set(i, results[i]);
 }
 
+// A name that is an op's, as in gradient_override_map({"Round": "Identity"}), stands for that op's gradient.
+void CallCustomGradient(NodeGradient& g, Region& region, const Node& node) {
+  const std::string_view name = CustomGradientName(node);
+  const OpRecord* record = FindOpRecord(name);
+  const OpDef* op = OpRegistry::Global()->FindOpDef(name);
+  const auto has_one_type = [](const OpDef& def) { return def.attr_size() == 1 && def.attr(0).type() == "type"; };
+  if (record != nullptr && record->gradient != nullptr && op != nullptr && has_one_type(*op) &&
+      op->input_arg_size() == node.num_inputs() && op->output_arg_size() == node.num_outputs()) {
+    return record->gradient(g);
+  }
+  const CustomGradients::Function function = region.work().custom.Find(region, node);
+  if (function.inputs.empty()) return;
+  std::vector<Expr> arguments;
+  for (int i = 0; i < g.num_outputs(); ++i) arguments.push_back(g.grad(i));
+  arguments.insert(arguments.end(), function.captures.begin(), function.captures.end());
+  std::vector<DataType> types;
+  for (const OpDef::ArgDef& result : function.signature->output_arg()) types.push_back(result.type());
+  const std::vector<Expr> results =
+      g.Ops(function.signature->is_stateful() ? "StatefulPartitionedCall" : "PartitionedCall", {arguments},
+            {{"Tout", types}, {"f", FunctionAttr{function.signature->name(), std::make_shared<const Attrs>()}}});
+  for (size_t i = 0; i < results.size(); ++i) g.set(function.inputs[i], results[i]);
+}
+
 }  // namespace
 
 void DifferentiateOp(Region& region, Node& node) {
@@ -106,7 +131,9 @@ void DifferentiateOp(Region& region, Node& node) {
 
   NodeGradient g(region, node, std::move(arrived));
   const OpRecord* record = FindOpRecord(node.type_string());
-  if (const std::optional<NameAttrList> function = CalledFunction(region.work().library, node)) {
+  if (!CustomGradientName(node).empty()) {
+    CallCustomGradient(g, region, node);
+  } else if (const std::optional<NameAttrList> function = CalledFunction(region.work().library, node)) {
     CallGradientFunction(g, region.work().library, *function);
   } else if (record != nullptr && record->gradient != nullptr) {
     record->gradient(g);

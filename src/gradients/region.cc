@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "base/error.h"
+#include "base/stack.h"
 #include "base/tensor_util.h"
 #include "graph/tensor_proto.h"
 
@@ -39,6 +40,7 @@ Region::Region(Work& work, Body& body, Frame& frame, const Scope& scope, const L
       depth_(link.parent != nullptr ? link.parent->depth_ + 1 : 0) {
   if (depth_ > kMostDepth)
     Fail(StatusCode::kResourceExhausted, "loops and calls are nested more than {} deep", kMostDepth);
+  RequireStackFor(depth_, "loops and calls");
 }
 
 Expr Region::See(OutputTensor tensor) {
@@ -79,6 +81,7 @@ const Scope& Region::ScopeOf(Condition condition) {
   const Scope*& scope = scopes_[condition];
   const Choice last = condition->back();
   if (scope == nullptr) {
+    RequireStackFor(condition->size(), "conditionals");
     scope = Ways(body_.layout().Intern({condition->begin(), condition->end() - 1}), last.selector)[last.way];
   }
   return *scope;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "gradients/custom.h"
 #include "gradients/draft.h"
 
 namespace runnel::gradients {
@@ -14,6 +15,7 @@ struct Work {
   FunctionLibraryDefinition& library;
   Draft draft;
   Tape tape;
+  CustomGradients custom{library};
 };
 
 // The forward nodes of one frame of one body, as the backward pass has them: their values, the scopes in which they
@@ -34,6 +36,8 @@ class Region {
   Draft& draft() const { return work_.draft; }
   Body& body() const { return body_; }
   Frame& frame() const { return frame_; }
+  // Null for the outermost.
+  Region* parent() const { return link_.parent; }
 
   // The value that a tensor had. Only for use under its condition.
   Expr See(OutputTensor tensor);

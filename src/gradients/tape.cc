@@ -148,6 +148,8 @@ class Editor {
         const bool here = call.bodies[output->way] == body;
         body->function()->AddResult(here ? Unconditional(*body, *output->source) : Filler(body->graph(), output->type));
       }
+      // A function used as an op runs whole, unlike the call that it is about to become.
+      if (node.IsFunctionOp()) body->function()->DeclareAllEffects();
       functions.push_back(body->function()->Store("forward"));
     }
     if (node.IsIfNode()) {

@@ -73,6 +73,8 @@ FunctionLibraryDefinition::FunctionLibraryDefinition(const OpRegistryInterface* 
     contents_.functions[function.signature().name()] = std::make_shared<Definition>(function);
   for (const GradientDef& gradient : library.gradient())
     contents_.gradients[gradient.function_name()] = gradient.gradient_func();
+  for (const RegisteredGradient& gradient : library.registered_gradients())
+    contents_.registered_gradients[gradient.registered_op_type()] = gradient.gradient_func();
 }
 
 FunctionLibraryDefinition::FunctionLibraryDefinition(const FunctionLibraryDefinition& other)
@@ -111,6 +113,22 @@ std::string FunctionLibraryDefinition::FindGradient(std::string_view name) const
   return found == contents_.gradients.end() ? "" : found->second;
 }
 
+std::string FunctionLibraryDefinition::FindRegisteredGradient(std::string_view op_type) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = contents_.registered_gradients.find(op_type);
+  return found == contents_.registered_gradients.end() ? "" : found->second;
+}
+
+std::shared_ptr<const std::string> FunctionLibraryDefinition::saved_objects() const {
+  const std::lock_guard lock(mutex_);
+  return contents_.saved_objects;
+}
+
+void FunctionLibraryDefinition::set_saved_objects(std::string_view bytes) {
+  const std::lock_guard lock(mutex_);
+  if (!contents_.registered_gradients.empty()) contents_.saved_objects = std::make_shared<const std::string>(bytes);
+}
+
 const OpDef* FunctionLibraryDefinition::FindOpDef(std::string_view name) const {
   if (const OpDef* op_def = default_registry_->FindOpDef(name)) return op_def;
   const FunctionDef* function = Find(name);
@@ -140,6 +158,8 @@ Status FunctionLibraryDefinition::Merge(Contents added) {
     }
     contents_.functions.merge(added.functions);
     contents_.gradients.merge(added.gradients);
+    contents_.registered_gradients.merge(added.registered_gradients);
+    if (contents_.saved_objects == nullptr) contents_.saved_objects = added.saved_objects;
   });
 }
 
@@ -161,6 +181,8 @@ Status FunctionLibraryDefinition::AddLibrary(FunctionDefLibrary library) {
   }
   for (const GradientDef& gradient : library.gradient())
     added.gradients[gradient.function_name()] = gradient.gradient_func();
+  for (const RegisteredGradient& gradient : library.registered_gradients())
+    added.registered_gradients[gradient.registered_op_type()] = gradient.gradient_func();
   return Merge(std::move(added));
 }
 
@@ -208,6 +230,11 @@ void FunctionLibraryDefinition::Clear() {
   contents_ = {};
 }
 
+void FunctionLibraryDefinition::FreeRemoved() {
+  const std::lock_guard lock(mutex_);
+  retired_.clear();
+}
+
 int FunctionLibraryDefinition::num_functions() const {
   const std::lock_guard lock(mutex_);
   return static_cast<int>(contents_.functions.size());
@@ -224,11 +251,18 @@ FunctionDefLibrary FunctionLibraryDefinition::ToProto() const {
   const Contents contents = Snapshot();
   FunctionDefLibrary library;
   for (const auto& [name, definition] : contents.functions) {
-    if (const FunctionDef* function = definition->Decoded()) *library.add_function() = *function;
+    const FunctionDef* function = definition->Decoded();
+    if (function == nullptr) Fail(StatusCode::kDataLoss, "the bytes of the function '{}' are damaged", name);
+    *library.add_function() = *function;
   }
   for (const auto& [name, function] : contents.gradients) {
     GradientDef& gradient = *library.add_gradient();
     gradient.set_function_name(name);
+    gradient.set_gradient_func(function);
+  }
+  for (const auto& [op_type, function] : contents.registered_gradients) {
+    RegisteredGradient& gradient = *library.add_registered_gradients();
+    gradient.set_registered_op_type(op_type);
     gradient.set_gradient_func(function);
   }
   return library;

@@ -255,7 +255,7 @@ void* KernelCall::FindNodeState(FunctionRef<std::shared_ptr<void>()> make) {
     // With the op and its attributes, so that a node that was edited never meets state of another kind.
     std::string key = Format("{} {} ", op(), op_.name);
     op_.attrs.AppendKey(key);
-    node_state_ = environment_.host.node_states.FindOrMake(key, make);
+    node_state_ = environment_.node_states->FindOrMake(key, make);
   }
   return node_state_;
 }

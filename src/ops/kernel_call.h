@@ -56,6 +56,7 @@ struct KernelEnvironment {
   RunControl control;
   KernelEnvironment* caller = nullptr;  // Set inside a function call, whose run is the caller's.
   int call_depth = 0;
+  NodeStates* node_states = &host.node_states;  // Inside a function call, the function's own.
   Tensor scratch;
   std::unique_ptr<ResourceManager> own_run_resources;
 };

@@ -40,6 +40,10 @@ enum OpFlags : uint32_t {
   kShapeOnly = 1 << 6,
   // May change the shape of the variable that it writes.
   kReshapesVariable = 1 << 7,
+  // Waits only while a container is full, so it is scheduled like any other write.
+  kWaitsForRoom = 1 << 8,
+  // May end another op's wait.
+  kWakes = 1 << 9,
 };
 
 // What `prepare` returns. It belongs to one step of one running plan, so it may keep mutable state without a lock.

@@ -13,6 +13,18 @@ std::string ContainerName(std::string_view container) {
   return std::string(container.empty() ? "localhost" : container);
 }
 
+// The name of a resource that belongs to one node, and ends with that node's state.
+struct PrivateName {
+  PrivateName(ResourceManager& resources, std::string_view container, std::string name)
+      : resources(resources), container(container), name(std::move(name)) {}
+  PrivateName(const PrivateName&) = delete;
+  ~PrivateName() { resources.Remove(container, name); }
+
+  ResourceManager& resources;
+  const std::string container;
+  const std::string name;
+};
+
 }  // namespace
 
 std::shared_ptr<Resource> ResourceManager::FindOrCreate(std::string_view container, std::string_view name,
@@ -73,9 +85,10 @@ Tensor NodeResource(KernelContext& k, bool by_node_name, ResourceManager::Factor
   if (!shared_name.empty() || by_node_name) {
     return HandleTensor(k.resources().FindOrCreate(container, shared_name.empty() ? k.node_name() : shared_name, make));
   }
-  const auto& name = k.NodeState<std::string>(
-      [&] { return std::make_shared<std::string>(Format("_{}_{}", unnamed++, k.node_name())); });
-  return HandleTensor(k.resources().FindOrCreate(container, name, make));
+  const auto& own = k.NodeState<PrivateName>([&] {
+    return std::make_shared<PrivateName>(k.resources(), container, Format("_{}_{}", unnamed++, k.node_name()));
+  });
+  return HandleTensor(k.resources().FindOrCreate(container, own.name, make));
 }
 
 }  // namespace runnel

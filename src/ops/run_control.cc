@@ -11,6 +11,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+thread_local const WaitWatcher* watcher = nullptr;
+
 std::string_view WithoutScheme(std::string_view path) { return path.substr(path.starts_with("file://") ? 7 : 0); }
 
 // Where a path leads, through every link. Empty if that could change as missing files and folders are made.
@@ -38,6 +40,13 @@ bool LiesInside(std::string_view path, const fs::path& root) {
 
 }  // namespace
 
+WaitWatcher::WaitWatcher(FunctionRef<void()> on_wait, const std::atomic<bool>& abandoned)
+    : on_wait_(on_wait), abandoned_(abandoned) {
+  watcher = this;
+}
+
+WaitWatcher::~WaitWatcher() { watcher = nullptr; }
+
 void RunControl::Check() const {
   if (session_closed != nullptr && session_closed->load(std::memory_order_relaxed)) {
     Fail(StatusCode::kCancelled, "the session has been closed");
@@ -49,12 +58,23 @@ void RunControl::Check() const {
   }
 }
 
+void RunControl::CheckAfterFolding(Clock::duration spent) {
+  // More than the constants of most models take in all.
+  constexpr auto kGranted = std::chrono::milliseconds(25);
+  folding += spent;
+  if (folding > kGranted) Check();
+}
+
 void RunControl::Wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
                       FunctionRef<bool()> ready) const {
   // Cancelling is a plain store that wakes no one, so a waiter looks at it this often.
   constexpr auto kPoll = std::chrono::milliseconds(10);
   while (!ready()) {
     Check();
+    if (watcher != nullptr) {
+      if (watcher->abandoned_) Fail(StatusCode::kCancelled, "another part of the run has failed");
+      watcher->on_wait_();
+    }
     changed.wait_until(lock, std::min(deadline, Clock::now() + kPoll));
   }
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/attr_conversion.h"
+#include "ops/stored_inputs.h"
 #include "runtime/configured_session.h"
 
 namespace runnel {
@@ -18,15 +19,28 @@ void AppendBytes(const T& value, std::string& key) {
   key.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
+SessionSettings EagerSettings(const ConfigProto& config) {
+  SessionSettings settings = SettingsFromConfig(config);
+  settings.eager = true;
+  return settings;
+}
+
+// A function's own plan decides for a call.
+bool MayKeepInputs(const OpInstance& op) {
+  return !NamesFunction(op.attrs) && (MayStoreInputs(op) || std::ranges::count(op.output_types, DT_VARIANT) > 0);
+}
+
 }  // namespace
 
 struct EagerContext::Prepared {
-  Prepared(OpInstance instance, KernelEnvironment& step)
-      : op(std::move(instance)), environment(step.host), call(op, environment) {
+  Prepared(std::shared_ptr<const OpDef> of, OpInstance instance, KernelEnvironment& step)
+      : signature(std::move(of)), op(std::move(instance)), environment(step.host), call(op, environment) {
     environment.caller = &step;
   }
 
+  const std::shared_ptr<const OpDef> signature;  // Held, since its address is part of the key.
   const OpInstance op;
+  const bool may_keep_inputs = MayKeepInputs(op);
   KernelEnvironment environment;
   KernelCall call;
   std::atomic<bool> busy{true};
@@ -34,17 +48,21 @@ struct EagerContext::Prepared {
 
 EagerContext::EagerContext(const ConfigProto& config)
     : graph_(std::make_shared<Graph>()),
-      session_(graph_, &graph_mutex_, SettingsFromConfig(config)),
+      session_(graph_, &graph_mutex_, EagerSettings(config)),
       step_(session_.host()) {
   step_.RunResources();  // Made now, since threads share it.
 }
 
 EagerContext::~EagerContext() = default;
 
-const OpDef& EagerContext::Signature(std::string_view name) const {
+std::shared_ptr<const OpDef> EagerContext::Signature(std::string_view name) {
   const OpDef* op = OpRegistry::Global()->FindOpDef(name);
-  if (op == nullptr) ThrowIfError(functions().LookUpOpDef(name, &op));
-  return *op;
+  if (op == nullptr) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = added_.find(name); found != added_.end()) return found->second.signature;
+    ThrowIfError(OpRegistry::Global()->LookUpOpDef(name, &op));
+  }
+  return {std::shared_ptr<const OpDef>(), op};  // Ops last for ever, and need no count.
 }
 
 Attrs EagerContext::Completed(const OpDef& op, const Attrs& attrs) {
@@ -83,10 +101,11 @@ OpInstance EagerContext::Instantiate(const OpDef& op, const Attrs& attrs, Span<c
   return instance;
 }
 
-EagerContext::Prepared& EagerContext::Borrow(const OpDef& op, const Attrs& attrs, Span<const Tensor* const> inputs) {
+EagerContext::Prepared& EagerContext::Borrow(const std::shared_ptr<const OpDef>& op, const Attrs& attrs,
+                                             Span<const Tensor* const> inputs) {
   std::string key;
   key.reserve(256);
-  AppendBytes(&op, key);
+  AppendBytes(reinterpret_cast<uintptr_t>(op.get()), key);
   attrs.AppendKey(key);
   for (const Tensor* input : inputs) key += static_cast<char>(input->dtype());
 
@@ -100,7 +119,7 @@ EagerContext::Prepared& EagerContext::Borrow(const OpDef& op, const Attrs& attrs
   const bool is_full = kernels_.size() >= kMostKernels;
   lock.unlock();
   if (is_full) DropIdleKernels();
-  auto made = std::make_unique<Prepared>(Instantiate(op, attrs, inputs), step_);
+  auto made = std::make_unique<Prepared>(op, Instantiate(*op, attrs, inputs), step_);
   // A tensor among the attributes may be large and seldom comes again, so the next such kernel replaces this one.
   const bool is_transient = std::ranges::any_of(
       attrs.entries(), [](const Attrs::Entry& attr) { return attr.second.kind() == Attr::Kind::kTensor; });
@@ -113,7 +132,7 @@ EagerContext::Prepared& EagerContext::Borrow(const OpDef& op, const Attrs& attrs
   return *kernels_.emplace(key, std::move(made))->second;
 }
 
-void EagerContext::Execute(const OpDef& op, const Attrs& attrs, Span<const Tensor* const> inputs,
+void EagerContext::Execute(const std::shared_ptr<const OpDef>& op, const Attrs& attrs, Span<const Tensor* const> inputs,
                            FunctionRef<Span<Tensor* const>(int)> place_results) {
   const auto give_back = [](Prepared* prepared) {
     Tensor& scratch = prepared->environment.scratch;
@@ -124,13 +143,20 @@ void EagerContext::Execute(const OpDef& op, const Attrs& attrs, Span<const Tenso
     const std::unique_ptr<Prepared, decltype(give_back)> prepared(&Borrow(op, attrs, inputs), give_back);
     KernelCall& call = prepared->call;
     const Span<Tensor* const> results = place_results(call.num_outputs());
-    // Without kLastUse the call only reads them.
-    for (size_t i = 0; i < inputs.size(); ++i) call.BindInput(static_cast<int>(i), const_cast<Tensor*>(inputs[i]));
+    std::vector<Tensor> copies(prepared->may_keep_inputs ? inputs.size() : 0);
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (copies.empty()) {
+        call.BindInput(i, const_cast<Tensor*>(inputs[i]));  // Without kLastUse the call only reads it.
+      } else {
+        copies[i] = PrivateCopy(*inputs[i]);
+        call.BindInput(i, &copies[i], KernelCall::kLastUse);
+      }
+    }
     for (size_t i = 0; i < results.size(); ++i) call.BindOutput(static_cast<int>(i), results[i]);
     const ScopedFlushDenormals flush;
     call.Run();
   } catch (...) {
-    RethrowWithContext(Format("cannot execute {}", op.name()));
+    RethrowWithContext(Format("cannot execute {}", op->name()));
   }
 }
 
@@ -142,22 +168,40 @@ void EagerContext::DropIdleKernels() {
 void EagerContext::ClearKernels() {
   ++generation_;
   DropIdleKernels();
+  session_.ForgetFunction("");
 }
 
 void EagerContext::AddFunction(FunctionDef function) {
-  const std::lock_guard lock(graph_mutex_);
-  const std::string name = function.signature().name();
+  auto signature = std::make_shared<const OpDef>(function.signature());
+  const std::lock_guard graph_lock(graph_mutex_);
   ThrowIfError(graph_->AddFunctionDef(std::move(function)));
-  function_uses_.insert(name);
+  const std::lock_guard lock(mutex_);
+  ++added_.try_emplace(signature->name(), Added{signature}).first->second.count;
 }
 
 void EagerContext::RemoveFunction(std::string_view name) {
-  const std::lock_guard lock(graph_mutex_);
-  if (const auto use = function_uses_.find(name); use != function_uses_.end()) function_uses_.erase(use);
-  if (function_uses_.contains(name)) return;
+  const std::lock_guard graph_lock(graph_mutex_);
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = added_.find(name); found != added_.end()) {
+      if (--found->second.count > 0) return;
+      std::erase_if(kernels_, [&](const auto& entry) {
+        return entry.second->signature == found->second.signature && !entry.second->busy;
+      });
+      added_.erase(found);
+    }
+  }
   ThrowIfError(graph_->mutable_flib_def()->RemoveFunction(name));
-  // An edit makes the session forget what it has compiled, so that the name can be given to another function.
+  // Definitions are read only under the lock, and programs borrow nothing from them.
+  graph_->mutable_flib_def()->FreeRemoved();
+  // Decoded constants are known by their address and the count of edits, and the address may now come again.
   graph_->source_node()->mutable_def();
+  session_.ForgetFunction(name);
+}
+
+void EagerContext::ReadFunction(std::string_view name, FunctionRef<void(const FunctionDef&)> read) {
+  const std::lock_guard lock(graph_mutex_);
+  if (const FunctionDef* function = graph_->flib_def().Find(name)) read(*function);
 }
 
 void EagerContext::EndStep() {

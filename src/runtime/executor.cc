@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/stack.h"
 #include "compiler/flops.h"
 #include "compiler/inference.h"
+#include "ops/stored_inputs.h"
+#include "runtime/overtaking.h"
 
 namespace runnel {
 namespace {
@@ -21,10 +24,21 @@ void SetGuard(Tensor& guard, bool truth) {
   guard = Tensor(DT_BOOL, TensorShape(), &truths[truth ? 1 : 0], nullptr);
 }
 
+// Views, lists and calls hand memory on, so this does not ask which feed reaches the op.
+bool MayKeepInputs(const ir::Step& step) {
+  const Op& op = *step.op;
+  if (op.kind == Op::Kind::kReturn) return std::ranges::count(op.inputs, DT_VARIANT, &Value::type) > 0;
+  return op.kind == Op::Kind::kKernel && op.has(kStateful) && (MayStoreInputs(op) || NamesFunction(op.attrs));
+}
+
 }  // namespace
 
 Executor::Executor(const ir::Plan& plan, KernelEnvironment& environment)
-    : plan_(plan), environment_(environment), places_(plan.homes.size()), instructions_(plan.steps.size()) {
+    : plan_(plan),
+      environment_(environment),
+      may_keep_feeds_(std::ranges::any_of(plan.steps, MayKeepInputs)),
+      places_(plan.homes.size()),
+      instructions_(plan.steps.size()) {
   // Reserved exactly, since the kernels keep pointers into them.
   heap_tensors_.reserve(std::ranges::count(plan.homes, Home::Kind::kHeap, &Home::kind));
   arena_tensors_.reserve(std::ranges::count(plan.homes, Home::Kind::kArena, &Home::kind));
@@ -97,19 +111,24 @@ void Executor::DropHeap() {
   for (Tensor& tensor : heap_tensors_) tensor.Release();
 }
 
+bool Executor::Holds(const Value* guard) const { return IsTrue(At(guard)); }
+
 Tensor Executor::Take(const ir::Step& step, int i) const {
   Tensor& tensor = At(step.op->inputs[i]);
   if (plan_.fates[step.first_fate + i] == Fate::kTake) return std::move(tensor);
   return tensor;
 }
 
-void Executor::Run(void* arena, Span<const Tensor* const> feeds, Span<Tensor* const> results, RunObserver* observer) {
+void Executor::Run(void* arena, Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
+                   RunObserver* observer) {
   if (arena != arena_) MoveArena(arena);
   observer_ = observer;
   const int last = static_cast<int>(plan_.steps.size()) - 1;
   try {
-    for (size_t i = 0; i < feeds.size(); ++i) At(plan_.program->body().arguments[i]) = *feeds[i];
-    Execute(0, last);
+    const bool copies = may_keep_feeds_ && owner == FeedOwner::kCaller;
+    for (size_t i = 0; i < feeds.size(); ++i)
+      At(plan_.program->body().arguments[i]) = copies ? PrivateCopy(*feeds[i]) : *feeds[i];
+    plan_.overtakes ? Overtaking(*this).Run() : Execute(0, last);
     for (size_t i = 0; i < results.size(); ++i) *results[i] = Take(plan_.steps[last], static_cast<int>(i));
   } catch (...) {
     DropHeap();
@@ -213,22 +232,37 @@ void Executor::RunMerge(const ir::Step& step) {
 }
 
 void Executor::RunLoop(int index) {
+  EnterLoop(index);
+  do {
+    Execute(index + 1, plan_.steps[index].end - 1);
+  } while (EndTurn(index));
+}
+
+void Executor::EnterLoop(int index) {
+  const ir::Step& start = plan_.steps[index];
+  for (const Value* argument : start.op->body->arguments) At(argument) = Take(start, argument->index);
+}
+
+bool Executor::EndTurn(int index) {
   const ir::Step& start = plan_.steps[index];
   const ir::Step& repeat = plan_.steps[start.end - 1];
+  // The plan may have been made on a thread with a larger stack.
+  size_t depth = 0;
+  for (const ir::Region* around = start.op->region; around->loop != nullptr; around = around->loop->region) ++depth;
+  RequireStackFor(depth, "loops");
   const std::vector<Value*>& arguments = start.op->body->arguments;
   const int count = static_cast<int>(arguments.size());
-  for (int i = 0; i < count; ++i) At(arguments[i]) = Take(start, i);
-  for (;;) {
-    Execute(index + 1, start.end - 1);
-    if (!IsTrue(At(repeat.op->inputs[0]))) break;
-    current_ = index;
-    environment_.control.Check();
-    // In two moves, since one variable may take the place of another.
-    for (int i = 0; i < count; ++i) carried_.push_back(Take(repeat, Op::kFirstCarried + i));
-    for (int i = 0; i < count; ++i) At(arguments[i]) = std::move(carried_[i]);
-    carried_.clear();
+  if (!Holds(repeat.op->inputs[0])) {
+    for (const Value* result : start.op->outputs) At(result) = Take(repeat, Op::kFirstCarried + count + result->index);
+    return false;
   }
-  for (const Value* result : start.op->outputs) At(result) = Take(repeat, Op::kFirstCarried + count + result->index);
+  current_ = index;
+  environment_.control.Check();
+  // In two moves, since one variable may take the place of another.
+  for (int i = 0; i < count; ++i) carried_.push_back(Take(repeat, Op::kFirstCarried + i));
+  for (int i = 0; i < count; ++i) At(arguments[i]) = std::move(carried_[i]);
+  carried_.clear();
+  return true;
 }
 
 }  // namespace runnel

@@ -9,6 +9,9 @@
 
 namespace runnel {
 
+// A caller may overwrite its feeds afterwards, so a plan that might keep one works on copies.
+enum class FeedOwner : uint8_t { kCaller, kLibrary };
+
 // A plan with its kernels bound to tensors. For one thread at a time; a run allocates only the plan's heap values.
 class Executor {
  public:
@@ -17,9 +20,11 @@ class Executor {
   Executor(const Executor&) = delete;
 
   // `arena` is aligned, has the plan's size, and holds nothing between runs. Errors name the node.
-  void Run(void* arena, Span<const Tensor* const> feeds, Span<Tensor* const> results, RunObserver* observer);
+  void Run(void* arena, Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
+           RunObserver* observer);
 
  private:
+  class Overtaking;
   struct Instruction {
     // Set on the first of a stretch under one guard, which ends before `skip`.
     const Tensor* guard = nullptr;
@@ -30,6 +35,7 @@ class Executor {
   };
 
   Tensor& At(const ir::Value* value) const { return *places_[value->id]; }
+  bool Holds(const ir::Value* guard) const;
   // Input i of a control step, moved out if that is its last use.
   Tensor Take(const ir::Step& step, int i) const;
   void BindKernel(const ir::Step& step, Instruction& instruction);
@@ -42,9 +48,13 @@ class Executor {
   void RunControlStep(const ir::Step& step);
   void RunMerge(const ir::Step& step);
   void RunLoop(int index);
+  void EnterLoop(int index);
+  // Hands on the carried values and returns true, or sets the loop's results.
+  bool EndTurn(int index);
 
   const ir::Plan& plan_;
   KernelEnvironment& environment_;
+  const bool may_keep_feeds_;
   std::vector<Tensor> heap_tensors_;
   std::vector<Tensor> arena_tensors_;
   std::vector<const ir::Value*> arena_values_;

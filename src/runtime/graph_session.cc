@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <unordered_map>
 
 #include "base/stack.h"
 #include "compiler/import/import.h"
+#include "ops/state/session_tensors.h"
 #include "runnel/graph.h"
 #include "runtime/request.h"
 #include "runtime/step_profile.h"
@@ -30,6 +32,21 @@ void Detach(Tensor& result, Span<const Tensor* const> feeds) {
   if (result.RefCountIsOne() || result.NumElements() == 0) return;
   if (std::ranges::none_of(feeds, [&](const Tensor* feed) { return result.SharesBufferWith(*feed); }))
     result = DeepCopy(result);
+}
+
+std::string KeyOf(const ir::Part& part) {
+  // As with a function, no spec's key starts like this.
+  std::string key = "part";
+  for (const auto* outputs : {&part.feeds, &part.dead, &part.fetches, &part.kept}) {
+    key += ';';
+    for (const auto& [node, index] : *outputs) key += Format("{}:{} ", node->id(), index);
+  }
+  for (const auto* nodes : {&part.ended, &part.targets}) {
+    key += ';';
+    for (const Node* node : *nodes) key += Format("{} ", node->id());
+  }
+  for (const DataType type : part.feed_types) key += Format(";{}", static_cast<int>(type));
+  return key;
 }
 
 }  // namespace
@@ -58,7 +75,8 @@ class GraphSession::Impl final : public KernelHost {
       binding->request = entry.request;
     }
     try {
-      workspace->Run(*binding, feeds, results, settings.observer != nullptr ? settings.observer : profile_.get());
+      workspace->Run(*binding, feeds, FeedOwner::kCaller, results,
+                     settings.observer != nullptr ? settings.observer : profile_.get());
     } catch (...) {
       const std::shared_ptr<const Request> request = binding->request;
       workspace->Sweep(retirements_);
@@ -66,6 +84,18 @@ class GraphSession::Impl final : public KernelHost {
     }
     for (Tensor* result : results) Detach(*result, feeds);
     // Only now, so that a new plan has taken over the packed weights of the one that it replaces.
+    workspace->Sweep(retirements_);
+  }
+
+  void RunPart(const ir::Part& part, Span<const Tensor* const> feeds, Span<Tensor* const> results) {
+    const ScopedFlushDenormals flush;
+    const Workspaces::Loan workspace = Begin(ControlOf({}), nullptr);
+    const Entry entry = FindEntry(KeyOf(part), [&] {
+      return Entry{nullptr, PlansOf(ir::Import(*graph, ir::SourceOfPart(*graph, part, derived), derived))};
+    });
+    workspace->Run(workspace->Bind(entry.plans->Find(feeds, workspace->environment)), feeds, FeedOwner::kLibrary,
+                   results, profile_.get());
+    for (Tensor* result : results) Detach(*result, {});
     workspace->Sweep(retirements_);
   }
 
@@ -79,8 +109,11 @@ class GraphSession::Impl final : public KernelHost {
     // No spec's key starts like this: its first number is a small count.
     std::string key = Format("function {}:{}", function.name.size(), function.name);
     if (function.attrs != nullptr) function.attrs->AppendKey(key);
-    const Entry entry =
-        FindEntry(key, [&] { return Entry{nullptr, PlansOf(ir::SourceOfFunction(*graph, function, derived))}; });
+    const Entry entry = FindEntry(key, [&] {
+      return Entry{nullptr, PlansOf(ir::ImportFunction(*graph, function, settings_.eager, derived)),
+                   StatesOf(function.name, key)};
+    });
+    workspace->environment.node_states = entry.states.get();
 
     const std::vector<ir::Value*>& wanted = entry.plans->arguments();
     Require(wanted.size() == arguments.size(), "the function '{}' takes {} arguments, but is given {}", function.name,
@@ -94,9 +127,19 @@ class GraphSession::Impl final : public KernelHost {
     std::vector<Tensor> results(entry.plans->result_count());
     std::vector<Tensor*> places;
     for (Tensor& result : results) places.push_back(&result);
-    workspace->Run(workspace->Bind(entry.plans->Find(feeds, workspace->environment)), feeds, places, nullptr);
+    const FeedOwner owner = settings_.eager && caller.call_depth == 0 ? FeedOwner::kCaller : FeedOwner::kLibrary;
+    workspace->Run(workspace->Bind(entry.plans->Find(feeds, workspace->environment)), feeds, owner, places, nullptr);
     workspace->Sweep(retirements_);
     return results;
+  }
+
+  void ForgetFunction(std::string_view name) {
+    {
+      const std::lock_guard lock(mutex_);
+      entries_.clear();
+      std::erase_if(function_states_, [&](const auto& entry) { return name.empty() || entry.first.first == name; });
+    }
+    workspaces_.SweepIdle(retirements_);
   }
 
   void Close() {
@@ -106,6 +149,7 @@ class GraphSession::Impl final : public KernelHost {
     entries_.clear();
     resources.Clear();
     node_states.Clear();
+    function_states_.clear();
     if (profile_ != nullptr && !was_closed) std::fputs(profile_->Text().c_str(), stderr);
   }
 
@@ -115,6 +159,7 @@ class GraphSession::Impl final : public KernelHost {
   struct Entry {
     std::shared_ptr<const Request> request;  // Null for a function.
     std::shared_ptr<PlanCache> plans;
+    std::shared_ptr<NodeStates> states;  // Of a function. The plans' kernels point into them.
     uint64_t last_use = 0;
   };
 
@@ -138,6 +183,7 @@ class GraphSession::Impl final : public KernelHost {
     workspace->environment.control = control;
     workspace->environment.caller = caller;
     workspace->environment.call_depth = caller != nullptr ? caller->call_depth + 1 : 0;
+    workspace->environment.node_states = &node_states;
     return workspace;
   }
 
@@ -174,12 +220,19 @@ class GraphSession::Impl final : public KernelHost {
 
   Entry Compile(const RunSpec& spec) {
     auto request = std::make_shared<const Request>(*graph, spec);
-    return {request, PlansOf(ir::SourceOfGraph(*graph, request->feeds, request->fetches, request->targets, derived))};
+    ir::Source source = ir::SourceOfGraph(*graph, request->feeds, request->fetches, request->targets, derived);
+    return {request, PlansOf(ir::Import(*graph, std::move(source), derived))};
   }
 
-  std::shared_ptr<PlanCache> PlansOf(ir::Source source) {
-    return std::make_shared<PlanCache>(ir::Import(*graph, std::move(source), derived), settings_.optimize,
-                                       retirements_);
+  std::shared_ptr<PlanCache> PlansOf(std::unique_ptr<ir::Program> program) {
+    return std::make_shared<PlanCache>(std::move(program), settings_.optimize, retirements_);
+  }
+
+  std::shared_ptr<NodeStates> StatesOf(const std::string& function, const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<NodeStates>& states = function_states_[{function, key}];
+    if (states == nullptr) states = std::make_shared<NodeStates>();
+    return states;
   }
 
   std::mutex* const graph_mutex_;
@@ -191,6 +244,8 @@ class GraphSession::Impl final : public KernelHost {
 
   std::mutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
+  // By name and key. They outlast the entries, which are only a cache.
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<NodeStates>> function_states_;
   uint64_t edit_count_ = 0;
   uint64_t clock_ = 0;
 };
@@ -204,8 +259,14 @@ GraphSession::~GraphSession() {
 
 void GraphSession::Run(const RunSpec& spec, Span<const Tensor* const> feeds, Span<Tensor* const> results,
                        const RunSettings& settings) {
-  impl_->Run(spec, feeds, results, settings);
+  impl_->Run(spec, ResolvedFeeds(feeds).values(), results, settings);
 }
+
+void GraphSession::RunPart(const ir::Part& part, Span<const Tensor* const> feeds, Span<Tensor* const> results) {
+  impl_->RunPart(part, feeds, results);
+}
+
+void GraphSession::ForgetFunction(std::string_view name) { impl_->ForgetFunction(name); }
 
 void GraphSession::Close() { impl_->Close(); }
 

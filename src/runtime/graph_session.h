@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "runnel/span.h"
 #include "runnel/tensor.h"
@@ -16,6 +17,9 @@ class Graph;
 class KernelHost;
 class Node;
 class ResourceManager;
+namespace ir {
+struct Part;
+}  // namespace ir
 
 // One output of a node. It has the layout of TF_Output.
 struct Endpoint {
@@ -33,6 +37,7 @@ struct SessionSettings {
   int threads = 0;         // Within an op; 0 for the default.
   int64_t timeout_ms = 0;  // For each run; 0 for none.
   bool optimize = true;    // False turns every optional pass off.
+  bool eager = false;      // Functions run as they do in TensorFlow's eager mode, with all their effects.
   // If set, ops may touch only the files under this folder.
   std::optional<std::string> file_root;
 };
@@ -54,10 +59,15 @@ class GraphSession {
   GraphSession(std::shared_ptr<const Graph> graph, std::mutex* graph_mutex, const SessionSettings& settings);
   ~GraphSession();
 
-  // `feeds` and `results` match the spec's feeds and fetches. Feeds are never overwritten, and results may share
-  // their memory.
+  // `feeds` and `results` match the spec's feeds and fetches. Feeds are never overwritten or kept, and results may
+  // share their memory.
   void Run(const RunSpec& spec, Span<const Tensor* const> feeds, Span<Tensor* const> results,
            const RunSettings& settings = {});
+  // The same for one call of a partial run. The results are those of ir::SourceOfPart, and share no memory.
+  void RunPart(const ir::Part& part, Span<const Tensor* const> feeds, Span<Tensor* const> results);
+  // Frees the plans of all functions that kernels have called, and the tables and random streams of the one with this
+  // name, or of all if it is empty.
+  void ForgetFunction(std::string_view name);
   // Cancels the runs in flight, waits for them and frees the state. Later runs are CANCELLED.
   void Close();
 

@@ -14,14 +14,14 @@ Workspace::Binding& Workspace::Bind(std::shared_ptr<CachedPlan> plan) {
   return binding;
 }
 
-void Workspace::Run(Binding& binding, Span<const Tensor* const> feeds, Span<Tensor* const> results,
+void Workspace::Run(Binding& binding, Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
                     RunObserver* observer) {
   const int64_t bytes = binding.plan->plan.arena_bytes;
   if (arena_.NumElements() < bytes) {
     arena_ = Tensor();
     arena_ = Tensor(DT_UINT8, {bytes});
   }
-  binding.executor.Run(arena_.data(), feeds, results, observer);
+  binding.executor.Run(arena_.data(), feeds, owner, results, observer);
 }
 
 void Workspace::Sweep(uint64_t retirements) {
@@ -55,6 +55,12 @@ Workspaces::Loan Workspaces::Borrow() {
   while (!first_.compare_exchange_weak(fresh->next_, fresh)) {
   }
   return Loan(fresh);
+}
+
+void Workspaces::SweepIdle(uint64_t retirements) {
+  for (Workspace* workspace = first_; workspace != nullptr; workspace = workspace->next_) {
+    if (!workspace->busy_.exchange(true)) Loan(workspace)->Sweep(retirements);
+  }
 }
 
 void Workspaces::ClearAll() {

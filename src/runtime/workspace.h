@@ -30,7 +30,8 @@ class Workspace {
   Binding& Bind(std::shared_ptr<CachedPlan> plan);
   // The last few that were bound, for a caller to find without a lock. Some may be null.
   Span<Binding* const> recent() const { return {recent_, kRecent}; }
-  void Run(Binding& binding, Span<const Tensor* const> feeds, Span<Tensor* const> results, RunObserver* observer);
+  void Run(Binding& binding, Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
+           RunObserver* observer);
   // Lets go of retired plans, if the session's count of them has changed.
   void Sweep(uint64_t retirements);
   void Clear();
@@ -62,6 +63,8 @@ class Workspaces {
   Loan Borrow();
   // Waits for each workspace in turn, and empties it.
   void ClearAll();
+  // Sweeps those that are not in use.
+  void SweepIdle(uint64_t retirements);
 
  private:
   KernelHost& host_;

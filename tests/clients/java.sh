@@ -3,7 +3,8 @@
 source "$(dirname "$0")/common.sh"
 need mvn "default-jdk maven"
 
-if [ ! -f libjnitensorflow.so ]; then
+if [ ! -f libjnitensorflow.so ] || ! cmp -s "$clients/java/pom.xml" pom.xml; then
+  rm -rf jars libjnitensorflow.so
   cp "$clients/java/pom.xml" .
   quietly mvn --batch-mode dependency:copy-dependencies -DoutputDirectory=jars
   quietly unzip -j jars/*-linux-x86_64.jar '*/libjnitensorflow.so'

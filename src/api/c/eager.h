@@ -35,14 +35,19 @@ struct TFE_Context {
 
   std::mutex mutex;  // Guards what follows.
   std::map<std::thread::id, TFE_ContextDevicePlacementPolicy> thread_policies;
-  std::vector<const runnel::FunctionDef*> recorded_functions;
+  std::vector<std::string> recorded_functions;
+  std::string recorded_metadata;  // Of those functions.
 };
 
 // Shared between the caller and the ops that it is an input of.
 struct TFE_TensorHandle {
   runnel::Tensor tensor;
   int device = 0;
+  // Whether the memory may also be that of a variable, a constant or a list. The caller then gets `resolved`, a copy.
+  bool shares_state = false;
   std::atomic<int> references{1};
+  std::once_flag resolving;
+  std::unique_ptr<runnel::Tensor> resolved;
 };
 
 namespace runnel::capi {
@@ -66,7 +71,7 @@ struct TFE_Op {
   }
 
   TFE_Context* context;
-  const runnel::OpDef* signature;
+  std::shared_ptr<const runnel::OpDef> signature;
   std::string device;
   runnel::Attrs attrs;
   std::vector<runnel::capi::HandlePointer> inputs;

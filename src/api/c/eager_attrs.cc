@@ -49,7 +49,7 @@ TF_AttrType TFE_OpGetAttrType(TFE_Op* op, const char* attr_name, unsigned char* 
 TF_AttrType TFE_OpNameGetAttrType(TFE_Context* ctx, const char* op_or_function_name, const char* attr_name,
                                   unsigned char* is_list, TF_Status* status) {
   return Guard(status, [&] {
-    return DeclaredType(Given(ctx, "the context").eager.Signature(Text(op_or_function_name, "the op's name")),
+    return DeclaredType(*Given(ctx, "the context").eager.Signature(Text(op_or_function_name, "the op's name")),
                         attr_name, is_list);
   });
 }

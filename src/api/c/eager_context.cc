@@ -50,10 +50,13 @@ int TFE_Context::Device(std::string_view name) const {
 void TFE_Context::Report(const OpDef& op, int device) {
   if (logs_placement)
     std::fputs(Format("Executing op {} in device {}\n", op.name(), DeviceName(device)).c_str(), stderr);
-  const FunctionDef* function = records_metadata ? eager.functions().Find(op.name()) : nullptr;
-  if (function == nullptr) return;
-  const std::lock_guard lock(mutex);
-  if (std::ranges::count(recorded_functions, function) == 0) recorded_functions.push_back(function);
+  if (!records_metadata) return;
+  eager.ReadFunction(op.name(), [&](const FunctionDef& function) {
+    const std::lock_guard lock(mutex);
+    if (std::ranges::count(recorded_functions, op.name()) > 0) return;
+    recorded_functions.push_back(op.name());
+    recorded_metadata += MetadataOf(function);
+  });
 }
 
 TFE_ContextOptions* TFE_NewContextOptions() { return new (std::nothrow) TFE_ContextOptions; }
@@ -126,9 +129,8 @@ void TFE_ContextDisableRunMetadata(TFE_Context* ctx) {
 void TFE_ContextExportRunMetadata(TFE_Context* ctx, TF_Buffer* buf, TF_Status* status) {
   Guard(status, [&] {
     const std::lock_guard lock(ContextOf(ctx).mutex);
-    std::string metadata;
-    for (const FunctionDef* function : ctx->recorded_functions) metadata += MetadataOf(*function);
-    Fill(buf, metadata);
+    Fill(buf, ctx->recorded_metadata);
+    ctx->recorded_metadata.clear();
     ctx->recorded_functions.clear();
   });
 }
@@ -150,5 +152,5 @@ void TFE_ContextRemoveFunction(TFE_Context* ctx, const char* name, TF_Status* st
 }
 
 unsigned char TFE_ContextHasFunction(TFE_Context* ctx, const char* name) {
-  return ctx != nullptr && ctx->eager.functions().Contains(TextOrEmpty(name)) ? 1 : 0;
+  return ctx != nullptr && ctx->eager.HasFunction(TextOrEmpty(name)) ? 1 : 0;
 }

@@ -38,7 +38,11 @@ void TFE_DeleteTensorHandle(TFE_TensorHandle* h) {
 }
 
 TF_Tensor* TFE_TensorHandleResolve(TFE_TensorHandle* h, TF_Status* status) {
-  return Guard(status, [&] { return new TF_Tensor{ValueOf(h)}; });
+  return Guard(status, [&] {
+    if (!Given(h, "the handle").shares_state) return new TF_Tensor{h->tensor};
+    std::call_once(h->resolving, [&] { h->resolved = std::make_unique<Tensor>(DeepCopy(h->tensor)); });
+    return new TF_Tensor{*h->resolved};
+  });
 }
 
 TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* h, TF_Status* status) {
@@ -49,7 +53,7 @@ TFE_TensorHandle* TFE_TensorHandleCopyToDevice(TFE_TensorHandle* h, TFE_Context*
                                                TF_Status* status) {
   return Guard(status, [&] {
     const int devices = Given(ctx, "the context").device_count;
-    return new TFE_TensorHandle{ValueOf(h), ChooseDevice(TextOrEmpty(device_name), devices, false)};
+    return new TFE_TensorHandle{ValueOf(h), ChooseDevice(TextOrEmpty(device_name), devices, false), h->shares_state};
   });
 }
 

@@ -42,6 +42,13 @@ int LengthOf(const TFE_Op& op, const google::protobuf::RepeatedPtrField<OpDef::A
   return static_cast<int>(arg->number_attr().empty() ? std::ssize(attrs.Types(key)) : attrs.Int(key));
 }
 
+// Whether something other than the caller's own tensors may hold the memory of a result.
+bool SharesState(const Tensor& result, const TFE_Op& op) {
+  return !result.RefCountIsOne() && std::ranges::none_of(op.inputs, [&](const HandlePointer& input) {
+    return !input->shares_state && result.SharesBufferWith(input->tensor);
+  });
+}
+
 void Execute(TFE_Op& op, TFE_TensorHandle** retvals, int& count) {
   const Span<TFE_TensorHandle*> room = Array(retvals, std::exchange(count, 0), "results");
   ThrowIfError(op.mistake);
@@ -53,7 +60,7 @@ void Execute(TFE_Op& op, TFE_TensorHandle** retvals, int& count) {
 
   std::optional<Pointers<Tensor>> results;
   try {
-    context.eager.Execute(*op.signature, op.attrs, inputs.all(), [&](int outputs) -> Span<Tensor* const> {
+    context.eager.Execute(op.signature, op.attrs, inputs.all(), [&](int outputs) -> Span<Tensor* const> {
       Require(outputs <= room.size(), "it has {} results, but there is room for {}", outputs, room.size());
       const Span<Tensor*> places = results.emplace(outputs).all();
       for (; count < outputs; ++count) places[count] = &(room[count] = new TFE_TensorHandle{Tensor(), device})->tensor;
@@ -63,6 +70,7 @@ void Execute(TFE_Op& op, TFE_TensorHandle** retvals, int& count) {
     while (count > 0) delete std::exchange(room[--count], nullptr);
     throw;
   }
+  for (TFE_TensorHandle* result : room.subspan(0, count)) result->shares_state = SharesState(result->tensor, op);
   op.inputs.clear();
   op.next_arg = 0;
 }
@@ -71,8 +79,8 @@ void Execute(TFE_Op& op, TFE_TensorHandle** retvals, int& count) {
 
 TFE_Op* TFE_NewOp(TFE_Context* ctx, const char* op_or_function_name, TF_Status* status) {
   return Guard(status, [&] {
-    const OpDef& signature = Given(ctx, "the context").eager.Signature(Text(op_or_function_name, "the op's name"));
-    auto op = std::make_unique<TFE_Op>(ctx, &signature);
+    auto signature = Given(ctx, "the context").eager.Signature(Text(op_or_function_name, "the op's name"));
+    auto op = std::make_unique<TFE_Op>(ctx, std::move(signature));
     op->inputs.reserve(kUsualInputs);
     return op.release();
   });
@@ -83,7 +91,7 @@ void TFE_DeleteOp(TFE_Op* op) { delete op; }
 void TFE_OpReset(TFE_Op* op_to_reset, const char* op_or_function_name, const char* raw_device_name, TF_Status* status) {
   Guard(status, [&] {
     TFE_Op& op = OpOf(op_to_reset);
-    op.signature = &op.context->eager.Signature(Text(op_or_function_name, "the op's name"));
+    op.signature = op.context->eager.Signature(Text(op_or_function_name, "the op's name"));
     op.attrs = {};
     op.inputs.clear();
     op.next_arg = 0;

@@ -7,6 +7,7 @@
 #include "compiler/import/importer.h"
 #include "gradients/gradients.h"
 #include "graph/attr_conversion.h"
+#include "graph/implementations.h"
 
 namespace runnel::ir {
 namespace {
@@ -33,9 +34,18 @@ FunctionAttr GradientOf(Importer& importer, const SourceNode& node, const std::s
 }
 
 // TensorFlow turns such a node into Switch and Merge, and then prunes its functions like the rest of the graph.
-Effects EffectsOf(const SourceNode& node) {
-  return node.attrs.BoolOr("_lower_using_switch_merge", false) ? Effects::kDeclared : Effects::kAll;
+// That gains nothing with a function that forbids inlining.
+bool IsLowered(const Importer& importer, const SourceNode& node, Setting setting, Span<const FunctionAttr> functions) {
+  const auto may_inline = [&](const FunctionAttr& function) {
+    const FunctionDef* def = importer.graph.flib_def().Find(function.name);
+    return def == nullptr || !def->attr().contains("_noinline") || !def->attr().at("_noinline").b();
+  };
+  return setting < Setting::kWhole && node.attrs.BoolOr("_lower_using_switch_merge", false) &&
+         std::ranges::all_of(functions, may_inline);
 }
+
+// The setting of a function that runs whole.
+Setting WholeIn(Setting setting) { return std::max(setting, Setting::kWhole); }
 
 Body& BodyOf(Importer& importer, const FunctionAttr& function, Effects effects) {
   std::string key = Format("{} {}:{}", static_cast<int>(effects), function.name.size(), function.name);
@@ -61,41 +71,131 @@ void RequireTypes(const std::vector<DataType>& given, const std::vector<DataType
   }
 }
 
-std::vector<Value*> AddBranches(Importer& importer, const SourceNode& node, const std::string& name,
-                                Span<const FunctionAttr> branches, BranchMode mode, Span<Value* const> inputs,
-                                Condition when) {
-  const std::vector<Condition> ways =
-      importer.conditions.Branch(when, inputs[0], mode, static_cast<int>(branches.size()), name);
-  const std::vector<Value*> arguments(inputs.begin() + 1, inputs.end());
-  std::vector<std::vector<Flow>> options(node.output_types.size());
-  for (size_t way = 0; way < ways.size(); ++way) {
-    const std::vector<Value*> results = importer.AddCall(branches[way], Format("{}/branch{}", name, way), arguments,
-                                                         &node.output_types, ways[way], EffectsOf(node));
-    for (size_t i = 0; i < results.size(); ++i) options[i].push_back({results[i], ways[way]});
-  }
-  std::vector<Value*> merged;
-  for (const std::vector<Flow>& option : options) merged.push_back(importer.AddMerge(name, option, when)->output());
-  return merged;
+void StartAfterArguments(Importer& importer, const CallSite& site) {
+  for (const Flow& argument : site.arguments) importer.tasks.Link(site.start, argument.task);
 }
 
-std::vector<Value*> AddWhile(Importer& importer, const SourceNode& node, const std::string& name,
-                             Span<Value* const> inputs, Condition when) {
-  Op* loop = importer.AddControl(Op::Kind::kLoop, name, inputs, node.output_types, when);
-  Region& body = importer.program.AddBody(*loop);
-  for (const Value* input : inputs) importer.program.AddArgument(body, input->type);
-  importer.conditions.EnterRegion(body);
-  const std::vector<Value*> test =
-      importer.AddCall(node.attrs.Function("cond"), name + "/cond", body.arguments, nullptr, Condition::kAlways);
-  Require(test.size() == 1, "node '{}': the condition must have one result, but has {}", name, test.size());
+// Makes each result need the effects and, if `whole`, the effects need every result.
+Returned WithEffects(Tasks& tasks, Returned returned, bool whole) {
+  const Task effects = tasks.Add();
+  tasks.Link(effects, returned.effects);
+  for (Flow& result : returned.results) {
+    const Task own = std::exchange(result.task, tasks.Add());
+    tasks.Link(result.task, effects);
+    tasks.Link(whole ? effects : result.task, own);
+  }
+  returned.effects = effects;
+  return returned;
+}
+
+// `whole` is as in WithEffects.
+Returned AddPlainCall(Importer& importer, const FunctionAttr& function, const SourceNode& node, CallSite site,
+                      Setting inside, bool whole = true) {
+  StartAfterArguments(importer, site);
+  site.setting = inside;
+  return WithEffects(importer.tasks, importer.AddCall(function, site, &node.output_types), whole);
+}
+
+Returned AddBranches(Importer& importer, const SourceNode& node, const CallSite& site,
+                     Span<const FunctionAttr> branches, BranchMode mode) {
+  Tasks& tasks = importer.tasks;
+  const bool lowered = IsLowered(importer, node, site.setting, branches);
+  const Flow& selector = site.arguments[0];
+  tasks.Link(site.start, selector.task);
+  if (!lowered || site.setting != Setting::kGraph) StartAfterArguments(importer, site);
   const std::vector<Condition> ways =
-      importer.conditions.Branch(Condition::kAlways, test[0], BranchMode::kTruthy, 2, name);
-  std::vector<Value*> ends = importer.AddCall(node.attrs.Function("body"), name + "/body", body.arguments,
-                                              &node.output_types, ways[1], EffectsOf(node));
-  ends.insert(ends.begin(), {importer.conditions.Guard(ways[1]), importer.conditions.Guard(ways[0])});
+      importer.conditions.Branch(site.when, selector.value, mode, static_cast<int>(branches.size()), site.name);
+  Returned returned{.effects = tasks.Add()};
+  std::vector<std::vector<Flow>> options(node.output_types.size());
+  for (size_t way = 0; way < ways.size(); ++way) {
+    const CallSite inner{Format("{}/branch{}", site.name, way), site.arguments.subspan(1), ways[way], site.start,
+                         lowered ? site.setting : WholeIn(site.setting)};
+    const Returned branch = importer.AddCall(branches[way], inner, &node.output_types);
+    tasks.Link(returned.effects, branch.effects);
+    for (size_t i = 0; i < options.size(); ++i) options[i].push_back(branch.results[i]);
+  }
+  for (const std::vector<Flow>& option : options) {
+    importer.task = tasks.Add();
+    for (const Flow& flow : option) tasks.Link(importer.task, flow.task);
+    Value* merged = importer.AddMerge(site.name, option, site.when)->output();
+    returned.results.push_back({merged, site.when, merged->type, importer.task});
+  }
+  return lowered ? returned : WithEffects(tasks, returned, true);
+}
+
+Returned AddWhile(Importer& importer, const SourceNode& node, const CallSite& site) {
+  Tasks& tasks = importer.tasks;
+  const std::string& name = site.name;
+  const bool lowered = IsLowered(importer, node, site.setting, {node.attrs.Function("body")});
+  const Setting inside = lowered ? site.setting : WholeIn(site.setting);
+  const bool keeps_all_variables = inside != Setting::kGraph;
+  if (keeps_all_variables) StartAfterArguments(importer, site);
+  std::vector<Value*> initial;
+  for (const Flow& argument : site.arguments) initial.push_back(argument.value);
+  const Task turns = importer.task = tasks.Add();
+  Op* loop = importer.AddControl(Op::Kind::kLoop, name, initial, node.output_types, site.when);
+  Region& body = importer.program.AddBody(*loop);
+  std::vector<Flow> carried;
+  for (const Flow& argument : site.arguments) {
+    carried.push_back(
+        {importer.program.AddArgument(body, argument.type), Condition::kAlways, argument.type, tasks.Add()});
+    tasks.Link(carried.back().task, argument.task);
+  }
+
+  importer.conditions.EnterRegion(body);
+  Returned test = importer.AddCall(node.attrs.Function("cond"),
+                                   {name + "/cond", carried, Condition::kAlways, site.start, inside}, nullptr);
+  Require(test.results.size() == 1, "node '{}': the condition must have one result, but has {}", name,
+          test.results.size());
+  if (!lowered) test = WithEffects(tasks, test, true);
+  const Flow& goes_on = test.results[0];
+  const std::vector<Condition> ways =
+      importer.conditions.Branch(Condition::kAlways, goes_on.value, BranchMode::kTruthy, 2, name);
+  const Returned turn = importer.AddCall(node.attrs.Function("body"),
+                                         {name + "/body", carried, ways[1], goes_on.task, inside}, &node.output_types);
+  std::vector<Value*> ends = {importer.conditions.Guard(ways[1]), importer.conditions.Guard(ways[0])};
+  for (const Flow& next : turn.results) ends.push_back(next.value);
   ends.insert(ends.end(), body.arguments.begin(), body.arguments.end());
+  importer.task = turns;
   importer.AddControl(Op::Kind::kRepeat, name, ends, {}, Condition::kAlways);
   importer.conditions.LeaveRegion();
-  return loop->outputs;
+
+  tasks.Link(turns, goes_on.task);
+  tasks.LinkBack(turns, turn.effects);
+  Returned returned{.effects = tasks.Add()};
+  tasks.Link(returned.effects, turns);
+  for (size_t i = 0; i < carried.size(); ++i) {
+    tasks.LinkBack(carried[i].task, turn.results[i].task);
+    if (keeps_all_variables) tasks.LinkBack(turns, carried[i].task);
+    const Task result = tasks.Add();
+    tasks.Link(result, carried[i].task);
+    tasks.Link(result, turns);
+    tasks.Link(returned.effects, result);
+    returned.results.push_back({loop->outputs[i], site.when, carried[i].type, result});
+  }
+  return returned;
+}
+
+// A call that is made at run time.
+Returned AddLateCall(Importer& importer, const FunctionAttr& function, const CallSite& site, const Source& source) {
+  Tasks& tasks = importer.tasks;
+  const Task call = importer.task = tasks.Add();
+  tasks.Link(call, site.start);
+  std::vector<Value*> arguments;
+  for (const Flow& argument : site.arguments) {
+    tasks.Link(call, argument.task);
+    arguments.push_back(argument.value);
+  }
+  Op* op = importer.AddKernel({FindOpRecord("_Call"), site.name, {{"f", function}}, {}, source.result_types}, arguments,
+                              site.when);
+  Returned returned{.effects = tasks.Add()};
+  tasks.Link(returned.effects, call);
+  for (Value* output : op->outputs) {
+    returned.results.push_back({output, site.when, output->type, tasks.Add()});
+    tasks.Link(returned.results.back().task, call);
+  }
+  if (site.setting < Setting::kWhole) importer.pruned_calls.emplace_back(op, returned);
+  return returned;
 }
 
 }  // namespace
@@ -105,44 +205,64 @@ bool Importer::IsFunctional(const SourceNode& node) {
          node.is("SymbolicGradient") || IsKind(node, "If") || IsKind(node, "Case") || IsKind(node, "While");
 }
 
-std::vector<Value*> Importer::AddFunctional(const SourceNode& node, const std::string& name, Span<Value* const> inputs,
-                                            Condition when) {
-  if (node.calls_function)
-    return AddCall({std::string(node.op), std::make_shared<Attrs>(node.attrs)}, name, inputs, &node.output_types, when);
-  if (node.is("SymbolicGradient"))
-    return AddCall(GradientOf(*this, node, name), name, inputs, &node.output_types, when);
-  if (IsKind(node, "While")) return AddWhile(*this, node, name, inputs, when);
-  if (IsKind(node, "Case"))
-    return AddBranches(*this, node, name, node.attrs.Functions("branches"), BranchMode::kIndex, inputs, when);
-  if (IsKind(node, "If")) {
-    return AddBranches(*this, node, name, {node.attrs.Function("else_branch"), node.attrs.Function("then_branch")},
-                       BranchMode::kTruthy, inputs, when);
+Returned Importer::AddFunctional(const SourceNode& node, const CallSite& site, bool is_read) {
+  const Setting whole = WholeIn(site.setting);
+  if (node.calls_function) {
+    return AddPlainCall(*this, {CpuImplementation(graph.flib_def(), node.op), std::make_shared<Attrs>(node.attrs)},
+                        node, site, whole);
   }
-  return AddCall(node.attrs.Function("f"), name, inputs, &node.output_types, when);
+  if (node.is("SymbolicGradient")) return AddPlainCall(*this, GradientOf(*this, node, site.name), node, site, whole);
+  if (IsKind(node, "While")) return AddWhile(*this, node, site);
+  if (IsKind(node, "Case")) return AddBranches(*this, node, site, node.attrs.Functions("branches"), BranchMode::kIndex);
+  if (IsKind(node, "If")) {
+    return AddBranches(*this, node, site, {node.attrs.Function("else_branch"), node.attrs.Function("then_branch")},
+                       BranchMode::kTruthy);
+  }
+  FunctionAttr function = node.attrs.Function("f");
+  function.name = CpuImplementation(graph.flib_def(), function.name);
+  // With neither a result that is read nor a control output, there is nothing to prune the function to.
+  const bool pruned = site.setting != Setting::kEager &&
+                      (is_read || !BodyOf(*this, function, Effects::kDeclared).source.targets.empty());
+  return AddPlainCall(*this, function, node, site, pruned ? Setting::kCall : whole, site.setting == Setting::kEager);
 }
 
-std::vector<Value*> Importer::AddCall(const FunctionAttr& function, const std::string& name,
-                                      Span<Value* const> arguments, const std::vector<DataType>* result_types,
-                                      Condition when, Effects effects) {
-  Body& body = BodyOf(*this, function, effects);
+Returned Importer::AddCall(const FunctionAttr& function, const CallSite& site,
+                           const std::vector<DataType>* result_types) {
+  Body& body = BodyOf(*this, function, EffectsIn(site.setting));
   std::vector<DataType> argument_types;
-  for (const Value* argument : arguments) argument_types.push_back(argument->type);
-  RequireTypes(argument_types, body.source.argument_types, "argument", name, function);
-  if (result_types != nullptr) RequireTypes(*result_types, body.source.result_types, "result", name, function);
+  for (const Flow& argument : site.arguments) argument_types.push_back(argument.type);
+  RequireTypes(argument_types, body.source.argument_types, "argument", site.name, function);
+  if (result_types != nullptr) RequireTypes(*result_types, body.source.result_types, "result", site.name, function);
 
   const int64_t size = std::ssize(body.source.nodes);
   if (!IsGenerated(*this, function) &&
       (size > allowance || nesting >= kDeepestNesting || std::ranges::count(calls, &body) > 0)) {
-    return AddKernel({FindOpRecord("_Call"), name, {{"f", function}}, {}, body.source.result_types}, arguments, when)
-        ->outputs;
+    return AddLateCall(*this, function, site, body.source);
   }
   // Asking costs the main thread a read of /proc, which the shallow calls of most models are spared.
   if (nesting > 8) RequireStack("functions");
   allowance -= size;
   calls.push_back(&body);
-  std::vector<Value*> results = Instance(*this, body, name + "/", arguments, when).Add();
+  CallSite inlined = site;
+  inlined.name += '/';
+  Returned returned = Instance(*this, body, inlined).Add();
   calls.pop_back();
-  return results;
+  return returned;
+}
+
+void Importer::NarrowCalls() {
+  for (const auto& [op, returned] : pruned_calls) {
+    if (op->region == nullptr) continue;
+    std::vector<int64_t> unused;
+    for (int i = 0; i < std::ssize(returned.results); ++i) {
+      if (!tasks.IsNeeded(returned.results[i].task)) unused.push_back(i);
+    }
+    const FunctionAttr function = op->attrs.Function("f");
+    Attrs attrs = function.attrs != nullptr ? *function.attrs : Attrs();
+    attrs.Set(kUnusedResultsAttr, std::move(unused));
+    attrs.Set(kNeedsEffectsAttr, tasks.IsNeeded(returned.effects));
+    op->attrs.Set("f", FunctionAttr{function.name, std::make_shared<const Attrs>(std::move(attrs))});
+  }
 }
 
 }  // namespace runnel::ir

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/stack.h"
 #include "compiler/import/importer.h"
+#include "ops/stored_inputs.h"
 
 namespace runnel::ir {
 namespace {
@@ -14,21 +16,23 @@ bool IsAlias(const SourceNode& node) {
          node.is("ControlTrigger");
 }
 
-bool NamesFunction(const Attrs& attrs) {
-  return std::ranges::any_of(attrs.entries(),
-                             [](const Attrs::Entry& entry) { return entry.second.kind() == Attr::Kind::kFunction; });
-}
+// A value for a tensor that nothing reads.
+Value* Filler(Program& program, DataType type) { return program.Constant(Tensor(RuntimeType(type), {0})); }
 
 }  // namespace
 
 Op* Importer::AddKernel(OpInstance instance, Span<Value* const> inputs, Condition when) {
-  return program.Insert(conditions.region(), nullptr, std::move(instance), inputs, conditions.Guard(when));
+  Op* op = program.Insert(conditions.region(), nullptr, std::move(instance), inputs, conditions.Guard(when));
+  tasks.Assign(op, task);
+  return op;
 }
 
 Op* Importer::AddControl(Op::Kind kind, const std::string& name, Span<Value* const> inputs,
                          std::vector<DataType> output_types, Condition when) {
-  return program.InsertControl(conditions.region(), nullptr, kind, name, inputs, std::move(output_types),
-                               conditions.Guard(when));
+  Op* op = program.InsertControl(conditions.region(), nullptr, kind, name, inputs, std::move(output_types),
+                                 conditions.Guard(when));
+  tasks.Assign(op, task);
+  return op;
 }
 
 Op* Importer::AddMerge(const std::string& name, Span<const Flow> options, Condition when) {
@@ -45,38 +49,111 @@ Value* Importer::Use(const Flow& flow, DataType wanted, Condition when, const st
   return AddKernel({FindOpRecord("_ReadReference"), name, {}, {flow.type}, {wanted}}, {flow.value}, when)->output();
 }
 
-Instance::Instance(Importer& importer, Body& body, std::string prefix, Span<Value* const> arguments, Condition when)
-    : importer_(importer), body_(body), prefix_(std::move(prefix)), when_(when), added_(body.source.nodes.size()) {
-  for (Value* argument : arguments) arguments_.push_back({argument, when, argument->type});
-  for (size_t at = 0; at < added_.size(); ++at) {
+Instance::Instance(Importer& importer, Body& body, const CallSite& site)
+    : importer_(importer),
+      body_(body),
+      prefix_(site.name),
+      when_(site.when),
+      start_(site.start),
+      first_task_(importer.tasks.Add(body.source.nodes.size())),
+      setting_(site.setting),
+      arguments_(site.arguments.begin(), site.arguments.end()),
+      added_(body.source.nodes.size()) {
+  for (Flow& argument : arguments_) argument.alive = when_;
+  const auto note_reads = [&](const std::vector<SourceOutput>& outputs) {
+    for (const SourceOutput& output : outputs) {
+      if (output.node >= 0 && output.index >= 0) added_[output.node].is_read = true;
+    }
+  };
+  for (int at = 0; at < std::ssize(added_); ++at) {
+    const SourceNode& node = body.source.nodes[at];
     added_[at].first_output = outputs_.size();
-    for (const DataType type : body.source.nodes[at].output_types) outputs_.push_back({.type = type});
+    for (const DataType type : node.output_types) outputs_.push_back({.type = type, .task = TaskOf(at)});
+    note_reads(node.inputs);
   }
+  note_reads(body.source.results);
+  note_reads(body.source.kept);
   if (body.frames.size() > 1) handed_on_.resize(added_.size());
 }
 
-std::vector<Value*> Instance::Add() {
+Returned Instance::Add() {
   const Source& source = body_.source;
+  Tasks& tasks = importer_.tasks;
+  // A run that names a call gets all of it, whichever output it fetches.
+  const bool is_run = prefix_.empty() && setting_ == Setting::kGraph;
+  for (const int target : source.targets) {
+    if (is_run && !source.nodes[target].output_types.empty()) added_[target].is_read = true;
+  }
   AddFrame(body_.frames[0], when_);
-  for (const int target : source.targets) Keep(target);
-  std::vector<Value*> results;
+  Returned returned{.effects = tasks.Add()};
+  tasks.Link(returned.effects, start_);
+  for (const int target : source.targets) {
+    Keep(target);
+    tasks.Link(returned.effects, is_run ? WholeTaskOf(target) : TaskOf(target));
+  }
+  for (const int node : source.stateful) tasks.Link(returned.effects, TaskOf(node));
+  std::vector<bool> named(is_run ? added_.size() : 0);
   for (const SourceOutput& result : source.results) {
     const Flow& flow = Output(result);
     const std::string name = result.node < 0 ? prefix_ : NameOf(result.node);
+    const Task task = importer_.task = tasks.Add();
+    tasks.Link(task, flow.task);
+    tasks.Link(task, start_);
+    if (is_run && result.node >= 0 && !named[result.node]) {
+      named[result.node] = true;
+      tasks.Link(returned.effects, WholeTaskOf(result.node));
+    }
     if (flow.alive != when_)
       importer_.AddControl(Op::Kind::kRequireLive, name, {importer_.conditions.Truth(flow.alive)}, {}, when_);
-    results.push_back(importer_.Use(flow, source.result_types[results.size()], when_, name));
+    const DataType type = source.result_types[returned.results.size()];
+    returned.results.push_back({importer_.Use(flow, type, when_, name), when_, type, task});
   }
-  return results;
+  for (const SourceOutput& kept : source.kept) AddKept(kept, returned.results);
+  return returned;
+}
+
+void Instance::AddKept(SourceOutput kept, std::vector<Flow>& results) {
+  const bool is_control = kept.index == SourceOutput::kControl;
+  if (is_control) Keep(kept.node);
+  const Flow flow =
+      is_control ? Flow{importer_.program.Bool(true), added_[kept.node].ran, DT_BOOL, TaskOf(kept.node)} : Output(kept);
+  importer_.task = flow.task;
+  const Op* merge = importer_.AddMerge("", {flow, {Filler(importer_.program, flow.type)}}, when_);
+  for (Value* value : merge->outputs) results.push_back({value, when_, value->type, flow.task});
+}
+
+void Instance::LinkInputs(Task task, int node, bool inputs_too) {
+  Tasks& tasks = importer_.tasks;
+  const std::vector<SourceNode>& nodes = body_.source.nodes;
+  const auto link = [&](int from, Task first) {
+    const bool goes_round = from >= 0 && body_.frames.size() > 1 && nodes[from].is_any("NextIteration");
+    goes_round ? tasks.LinkBack(task, first) : tasks.Link(task, first);
+  };
+  tasks.Link(task, start_);
+  for (const int control : nodes[node].controls) link(control, TaskOf(control));
+  if (!inputs_too) return;
+  for (const SourceOutput& input : nodes[node].inputs) link(input.node, Output(input).task);
+}
+
+Task Instance::WholeTaskOf(int node) {
+  const Task whole = importer_.tasks.Add();
+  importer_.tasks.Link(whole, TaskOf(node));
+  for (int i = 0; i < std::ssize(body_.source.nodes[node].output_types); ++i)
+    importer_.tasks.Link(whole, Output({node, i}).task);
+  return whole;
 }
 
 void Instance::AddFrame(const Frame& frame, Condition base) {
   Require(++importer_.nesting <= 2 * kDeepestNesting, "loops are nested more than {} deep", kDeepestNesting);
+  if (&frame != body_.frames.data()) RequireStackFor(importer_.nesting, "loops");
   for (const Frame::Item& item : frame.order) {
     if (item.is_frame) {
       AddV1Loop(*this, item.index);
     } else {
-      for (const int control : body_.source.nodes[item.index].controls) Keep(control);
+      const SourceNode& node = body_.source.nodes[item.index];
+      for (const int control : node.controls) Keep(control);
+      importer_.task = TaskOf(item.index);
+      if (!Importer::IsFunctional(node)) LinkInputs(importer_.task, item.index, true);
       if (!added_[item.index].given) AddNode(item.index, base);
     }
   }
@@ -116,6 +193,9 @@ void Instance::AddNode(int at, Condition base) {
     Value* constant = importer_.program.Constant(node.attrs.TensorValue("value"));
     constant->holder = node.holder;
     SetOutputs(at, {constant}, when);
+  } else if (node.is(kUnusedOp) || node.is(kDeadOp)) {
+    SetOutputs(at, {Filler(importer_.program, node.output_types[0])},
+               node.is(kDeadOp) ? conditions.Of(importer_.program.Bool(false)) : when);
   } else if (node.is_any("NextIteration")) {
     handed_on_[at] = {inputs[0], when, node.output_types[0]};
   } else if (node.is_any("Switch") || node.is("_SwitchN")) {
@@ -125,9 +205,12 @@ void Instance::AddNode(int at, Condition base) {
     SetOutputs(at, std::vector(count, inputs[0]), when);
     for (int way = 0; way < count; ++way) Output({at, way}).alive = conditions.Both(when, ways[way]);
   } else if (Importer::IsFunctional(node)) {
-    const std::vector<Value*> results = importer_.AddFunctional(node, name, inputs, when);
-    SetOutputs(at, results, when);
+    AddFunctional(at, name, inputs, when);
   } else {
+    // A reference variable changes in place, which would change a resource variable behind the plans' backs.
+    if (node.is("AssignVariableOp") && inputs[1]->made_by("_ReadReference") != nullptr)
+      inputs[1] =
+          importer_.AddKernel({FindOpRecord("DeepCopy"), name, {}, {}, {inputs[1]->type}}, {inputs[1]}, when)->output();
     const OpRecord* record = FindOpRecord(node.op);
     Op* op = importer_.AddKernel({record != nullptr ? record : MissingRecord(node.op), std::move(name), node.attrs,
                                   node.input_types, node.output_types},
@@ -138,6 +221,20 @@ void Instance::AddNode(int at, Condition base) {
     SetOutputs(at, op->outputs, when);
     added_[at].op = op;
   }
+}
+
+void Instance::AddFunctional(int at, const std::string& name, Span<Value* const> inputs, Condition when) {
+  const SourceNode& node = body_.source.nodes[at];
+  std::vector<Flow> arguments;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    arguments.push_back({inputs[i], when, inputs[i]->type, Output(node.inputs[i]).task});
+  const Task start = importer_.tasks.Add();
+  LinkInputs(start, at, false);
+  const Returned returned = importer_.AddFunctional(node, {name, arguments, when, start, setting_}, added_[at].is_read);
+  importer_.tasks.Link(TaskOf(at), returned.effects);
+  added_[at].ran = when;
+  for (int i = 0; i < std::ssize(returned.results); ++i)
+    Output({at, i}) = {returned.results[i].value, when, node.output_types[i], returned.results[i].task};
 }
 
 void Instance::AddMerge(int at) {
@@ -155,15 +252,53 @@ void Instance::AddMerge(int at) {
   SetOutputs(at, added_[at].op->outputs, when);
 }
 
-std::unique_ptr<Program> Import(const Graph& graph, Source source, DerivedCache& constants) {
+namespace {
+
+std::unique_ptr<Program> ImportIn(Setting setting, const Graph& graph, Source source, DerivedCache& constants) {
   auto program = std::make_unique<Program>();
   Importer importer(graph, constants, *program);
   Body body(std::move(source));
   importer.allowance += 16 * std::ssize(body.source.nodes);
-  for (const DataType type : body.source.argument_types) program->AddArgument(program->body(), type);
-  const std::vector<Value*> results = Instance(importer, body, "", program->body().arguments, Condition::kAlways).Add();
+  const Task start = importer.tasks.Add();
+  std::vector<Flow> arguments;
+  for (const DataType type : body.source.argument_types)
+    arguments.push_back({program->AddArgument(program->body(), RuntimeType(type)), Condition::kAlways, type, start});
+  const Returned returned = Instance(importer, body, {"", arguments, Condition::kAlways, start, setting}).Add();
+  const Task end = importer.task = importer.tasks.Add();
+  importer.tasks.Link(end, returned.effects);
+  std::vector<Value*> results;
+  for (const Flow& result : returned.results) {
+    importer.tasks.Link(end, result.task);
+    results.push_back(result.value);
+  }
   importer.AddControl(Op::Kind::kReturn, "", results, {}, Condition::kAlways);
+  importer.tasks.Prune(*program, end);
+  importer.NarrowCalls();
+  importer.tasks.AllowOvertaking();
   return program;
+}
+
+}  // namespace
+
+std::unique_ptr<Program> Import(const Graph& graph, Source source, DerivedCache& constants) {
+  return ImportIn(Setting::kGraph, graph, std::move(source), constants);
+}
+
+std::unique_ptr<Program> ImportFunction(const Graph& graph, const FunctionAttr& function, bool eager,
+                                        DerivedCache& constants) {
+  const bool pruned = function.attrs != nullptr && function.attrs->Has(kUnusedResultsAttr);
+  const Setting setting = eager ? Setting::kEager : pruned ? Setting::kCall : Setting::kWhole;
+  Source source = SourceOfFunction(graph, function, constants, EffectsIn(setting));
+  if (setting == Setting::kCall) {
+    if (!function.attrs->Bool(kNeedsEffectsAttr)) source.targets.clear();
+    for (const int64_t unused : function.attrs->Ints(kUnusedResultsAttr)) {
+      Require(unused >= 0 && unused < std::ssize(source.results), "the function '{}' has no result {}", function.name,
+              unused);
+      source.results[unused] = {static_cast<int>(source.nodes.size()), 0};
+      source.nodes.push_back({.op = kUnusedOp, .output_types = {source.result_types[unused]}});
+    }
+  }
+  return ImportIn(setting, graph, std::move(source), constants);
 }
 
 }  // namespace runnel::ir

@@ -15,5 +15,8 @@ inline constexpr int kDeepestNesting = 100;
 
 // The program's arguments and results are the source's.
 std::unique_ptr<Program> Import(const Graph& graph, Source source, DerivedCache& constants);
+// The same for a function that is called at run time, by a kernel or by an eager context.
+std::unique_ptr<Program> ImportFunction(const Graph& graph, const FunctionAttr& function, bool eager,
+                                        DerivedCache& constants);
 
 }  // namespace runnel::ir

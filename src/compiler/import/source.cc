@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -59,17 +60,31 @@ class GraphReader {
     }
   }
 
+  GraphReader(const Graph& graph, const Part& part, DerivedCache& constants)
+      : GraphReader(graph, part.feeds, constants) {
+    is_part_ = true;
+    source_.argument_types = part.feed_types;
+    ended_.insert(part.ended.begin(), part.ended.end());
+    for (const auto& [node, index] : part.dead) {
+      dead_[{node->id(), index}] = static_cast<int>(found_.size());
+      found_.push_back(nullptr);
+      const DataType type = index == SourceOutput::kControl ? DT_BOOL : node->output_type(index);
+      source_.nodes.push_back({.name = node->name(), .op = kDeadOp, .output_types = {type}});
+    }
+    for (const auto& [node, index] : part.kept) source_.kept.push_back(Find(node, index));
+  }
+
   Source Read(Span<const GraphOutput> fetches, Span<const Node* const> targets) {
     for (const GraphOutput& fetch : fetches) {
       source_.results.push_back(Find(fetch.node, fetch.index));
-      Require(source_.results.back().node != SourceOutput::kArgument, "{}:{} is both fed and fetched",
+      Require(is_part_ || source_.results.back().node != SourceOutput::kArgument, "{}:{} is both fed and fetched",
               fetch.node->name(), fetch.index);
       source_.result_types.push_back(BaseType(fetch.node->output_type(fetch.index)));
     }
     for (const Node* target : targets) {
       if (Runs(*target)) source_.targets.push_back(Find(target));
     }
-    for (size_t i = 0; i < found_.size(); ++i) {
+    for (size_t i = source_.nodes.size(); i < found_.size(); ++i) {
       try {
         source_.nodes.push_back(Decode(*found_[i]));
       } catch (...) {
@@ -82,7 +97,8 @@ class GraphReader {
  private:
   // A placeholder that is fed has done its part.
   bool Runs(const Node& node) const {
-    return node.IsOp() && !(node.type_string().starts_with("Placeholder") && fed_.contains({node.id(), 0}));
+    return node.IsOp() && !ended_.contains(&node) &&
+           !(node.type_string().starts_with("Placeholder") && fed_.contains({node.id(), 0}));
   }
 
   int Find(const Node* node) {
@@ -97,6 +113,7 @@ class GraphReader {
   SourceOutput Find(const Node* node, int index) {
     const auto feed = fed_.find({node->id(), index});
     if (feed != fed_.end()) return {SourceOutput::kArgument, feed->second};
+    if (const auto dead = dead_.find({node->id(), index}); dead != dead_.end()) return {dead->second, 0};
     Require(index < node->num_outputs(), "the node '{}' has no output {}", node->name(), index);
     return {Find(node), index};
   }
@@ -110,7 +127,8 @@ class GraphReader {
     ThrowIfError(from.input_edges(&edges));
     for (const Edge* edge : edges) node.inputs.push_back(Find(edge->src(), edge->src_output()));
     for (const Edge* edge : from.in_edges()) {
-      if (edge->IsControlEdge() && Runs(*edge->src())) node.controls.push_back(Find(edge->src()));
+      if (edge->IsControlEdge() && Runs(*edge->src()))
+        node.controls.push_back(Find(edge->src(), SourceOutput::kControl).node);
     }
     return node;
   }
@@ -118,6 +136,9 @@ class GraphReader {
   const Graph& graph_;
   DerivedCache& constants_;
   std::map<std::pair<int, int>, int> fed_;
+  bool is_part_ = false;
+  std::map<std::pair<int, int>, int> dead_;  // The positions of the nodes that stand in.
+  std::set<const Node*> ended_;
   std::vector<int> positions_ = std::vector<int>(graph_.num_node_ids(), -1);  // By node id.
   std::vector<const Node*> found_;
   Source source_;
@@ -178,7 +199,7 @@ class FunctionReader {
   void FindStatefulOps() {
     for (const NodeDef& def : function_->node_def()) {
       const OpDef* op_def = graph_.flib_def().FindOpDef(def.op());
-      if (op_def != nullptr && op_def->is_stateful()) Find(def.name());
+      if (op_def != nullptr && op_def->is_stateful()) source_.stateful.push_back(Find(def.name()));
     }
   }
 
@@ -272,6 +293,10 @@ class FunctionReader {
 Source SourceOfGraph(const Graph& graph, Span<const GraphOutput> feeds, Span<const GraphOutput> fetches,
                      Span<const Node* const> targets, DerivedCache& constants) {
   return GraphReader(graph, feeds, constants).Read(fetches, targets);
+}
+
+Source SourceOfPart(const Graph& graph, const Part& part, DerivedCache& constants) {
+  return GraphReader(graph, part, constants).Read(part.fetches, part.targets);
 }
 
 Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants, Effects effects) {

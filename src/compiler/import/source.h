@@ -19,7 +19,8 @@ namespace runnel::ir {
 
 struct SourceOutput {
   static constexpr int kArgument = -1;
-  int node;  // Or kArgument, for a feed or an argument.
+  static constexpr int kControl = -1;  // As an index: that the node has run.
+  int node;                            // Or kArgument, for a feed or an argument.
   int index;
 };
 
@@ -47,7 +48,15 @@ struct Source {
   std::vector<SourceOutput> results;
   std::vector<DataType> result_types;
   std::vector<int> targets;
+  // Of a function that is read with all its effects: the stateful nodes.
+  std::vector<int> stateful;
+  // Each adds two results: its value, with a reference left unread, and an int32 that is 0 unless it is dead.
+  std::vector<SourceOutput> kept;
 };
+
+// The ops of nodes that stand in for a tensor which nothing reads: one that is alive, and one that is not.
+inline constexpr std::string_view kUnusedOp = "_Unused";
+inline constexpr std::string_view kDeadOp = "_Dead";
 
 struct GraphOutput {
   const Node* node;
@@ -58,10 +67,21 @@ struct GraphOutput {
 Source SourceOfGraph(const Graph& graph, Span<const GraphOutput> feeds, Span<const GraphOutput> fetches,
                      Span<const Node* const> targets, DerivedCache& constants);
 
+// One call of a partial run. Outputs may have the control index.
+struct Part {
+  std::vector<GraphOutput> feeds;
+  std::vector<DataType> feed_types;  // References, where an earlier call kept the variable itself.
+  std::vector<GraphOutput> dead;
+  std::vector<const Node*> ended;  // Alive, in an earlier call.
+  std::vector<GraphOutput> fetches;
+  std::vector<const Node*> targets;
+  std::vector<GraphOutput> kept;  // As in Source.
+};
+Source SourceOfPart(const Graph& graph, const Part& part, DerivedCache& constants);
+
 // Which stateful ops of a function run although nothing needs them: all, or only its control outputs.
 enum class Effects : uint8_t { kAll, kDeclared };
 // What the function's results and effects need.
-Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants,
-                        Effects effects = Effects::kAll);
+Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants, Effects effects);
 
 }  // namespace runnel::ir

@@ -153,6 +153,7 @@ class V1Loop {
 
   void Begin(Condition when) {
     initial_.clear();
+    importer_.task = task_;
     loop_ = importer_.AddControl(Op::Kind::kLoop, name_, {}, {}, when);
     conditions_.EnterRegion(importer_.program.AddBody(*loop_));
     for (const auto& [enter, flow] : entering_)
@@ -173,6 +174,7 @@ class V1Loop {
   }
 
   void End(Condition again, Condition stop) {
+    importer_.task = task_;
     std::vector<Value*> ends = {conditions_.Truth(again), conditions_.Truth(stop)};
     ends.insert(ends.end(), next_.begin(), next_.end());
     ends.insert(ends.end(), results_.begin(), results_.end());
@@ -188,6 +190,7 @@ class V1Loop {
 
   void SetExit(int exit, Value* value, Condition alive) {
     instance_.SetOutputs(exit, {value}, alive);
+    importer_.tasks.Link(instance_.TaskOf(exit), task_);
     if (instance_.added_[exit].op == nullptr) instance_.added_[exit].op = loop_;
   }
 
@@ -197,6 +200,7 @@ class V1Loop {
   const std::vector<SourceNode>& nodes_;
   const Frame& frame_;
   const std::string name_;
+  const Task task_ = importer_.tasks.Add();
   std::map<int, Flow> entering_;  // As they are outside.
   Op* loop_ = nullptr;
   std::vector<Value*> initial_;

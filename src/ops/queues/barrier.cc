@@ -123,9 +123,9 @@ void IncompleteSize(KernelContext& k) { k.set_output(0, IntScalar(BarrierInput(k
 
 const OpRecord kOps[] = {
     {.name = "Barrier", .shape = HandlePairShape, .prepare = PrepareCreate, .flags = kReadOnly},
-    {.name = "BarrierInsertMany", .shape = InsertShape, .run = Insert},
+    {.name = "BarrierInsertMany", .shape = InsertShape, .run = Insert, .flags = kWakes},
     {.name = "BarrierTakeMany", .shape = NoShapes, .run = Take, .flags = kBlocks},
-    {.name = "BarrierClose", .shape = NoShapes, .run = Close},
+    {.name = "BarrierClose", .shape = NoShapes, .run = Close, .flags = kWakes},
     {.name = "BarrierReadySize", .shape = ScalarShapes, .run = ReadySize, .flags = kReadOnly},
     {.name = "BarrierIncompleteSize", .shape = ScalarShapes, .run = IncompleteSize, .flags = kReadOnly},
 };

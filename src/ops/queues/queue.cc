@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/stack.h"
 #include "ops/containers/items.h"
 
 namespace runnel {
@@ -13,6 +14,7 @@ bool ComesLater(const Tuple& a, const Tuple& b) { return *a[0].base<int64_t>() >
 // Copies `from` into the corner of `to`, which has the same rank and is at least as large.
 void CopyToCorner(Tensor to, const Tensor& from) {
   if (from.NumElements() == 0) return;
+  RequireStackFor(from.dims(), "dimensions");
   if (from.dims() <= 1 || to.IsSameSize(from)) return CopyElements(to, 0, from, 0, from.NumElements());
   for (int64_t i = 0; i < from.dim_size(0); ++i) CopyToCorner(to.SubSlice(i), from.SubSlice(i));
 }
@@ -114,6 +116,7 @@ std::vector<Tuple> Queue::Dequeue(int64_t count, bool allow_fewer, const RunCont
   std::unique_lock lock(mutex_);
   Turn turn(*this, dequeuers_, dequeuing_);
   turn.Await(lock, control);
+  random_.Refresh();
   try {
     while (taken.size() < count) {
       const auto missing = static_cast<int64_t>(count - taken.size());

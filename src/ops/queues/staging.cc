@@ -165,25 +165,25 @@ void Clear(KernelContext& k) {
 }
 
 const OpRecord kOps[] = {
-    {.name = "Stage", .shape = NoShapes, .run = Stage},
-    {.name = "Unstage", .shape = NoShapes, .run = Unstage, .flags = kBlocks},
+    {.name = "Stage", .shape = NoShapes, .run = Stage, .flags = kWaitsForRoom | kWakes},
+    {.name = "Unstage", .shape = NoShapes, .run = Unstage, .flags = kBlocks | kWakes},
     {.name = "StagePeek", .shape = NoShapes, .run = StagePeek, .flags = kBlocks},
     {.name = "StageSize", .shape = ScalarShapes, .run = Size},
-    {.name = "StageClear", .shape = NoShapes, .run = Clear},
-    {.name = "MapStage", .shape = NoShapes, .run = MapStage},
+    {.name = "StageClear", .shape = NoShapes, .run = Clear, .flags = kWakes},
+    {.name = "MapStage", .shape = NoShapes, .run = MapStage, .flags = kWaitsForRoom | kWakes},
     {.name = "MapPeek", .shape = NoShapes, .run = MapGet<false>, .flags = kBlocks},
-    {.name = "MapUnstage", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks},
-    {.name = "MapUnstageNoKey", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks},
+    {.name = "MapUnstage", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks | kWakes},
+    {.name = "MapUnstageNoKey", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks | kWakes},
     {.name = "MapSize", .shape = ScalarShapes, .run = Size},
     {.name = "MapIncompleteSize", .shape = ScalarShapes, .run = IncompleteSize},
-    {.name = "MapClear", .shape = NoShapes, .run = Clear},
-    {.name = "OrderedMapStage", .shape = NoShapes, .run = MapStage},
+    {.name = "MapClear", .shape = NoShapes, .run = Clear, .flags = kWakes},
+    {.name = "OrderedMapStage", .shape = NoShapes, .run = MapStage, .flags = kWaitsForRoom | kWakes},
     {.name = "OrderedMapPeek", .shape = NoShapes, .run = MapGet<false>, .flags = kBlocks},
-    {.name = "OrderedMapUnstage", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks},
-    {.name = "OrderedMapUnstageNoKey", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks},
+    {.name = "OrderedMapUnstage", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks | kWakes},
+    {.name = "OrderedMapUnstageNoKey", .shape = NoShapes, .run = MapGet<true>, .flags = kBlocks | kWakes},
     {.name = "OrderedMapSize", .shape = ScalarShapes, .run = Size},
     {.name = "OrderedMapIncompleteSize", .shape = ScalarShapes, .run = IncompleteSize},
-    {.name = "OrderedMapClear", .shape = NoShapes, .run = Clear},
+    {.name = "OrderedMapClear", .shape = NoShapes, .run = Clear, .flags = kWakes},
 };
 const OpFamily kFamily(kOps);
 

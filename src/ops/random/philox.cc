@@ -1,5 +1,6 @@
 #include "ops/random/philox.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -18,6 +19,13 @@ constexpr uint64_t kMultiplier1 = 0xCD9E8D57;
 constexpr uint32_t kKeyStep0 = 0x9E3779B9;
 constexpr uint32_t kKeyStep1 = 0xBB67AE85;
 
+// Mixed into the keys of unseeded streams. It changes only in a new child, which has one thread.
+constinit uint64_t process_salt = 0;
+
+void DrawProcessSalt() {
+  if (getentropy(&process_salt, sizeof process_salt) != 0) process_salt += getpid();
+}
+
 // The next kLanes blocks, side by side so that the rounds vectorise.
 template <int kLanes>
 [[gnu::always_inline]] inline void NextBlocks(Philox& philox, uint32_t* words) {
@@ -29,8 +37,9 @@ template <int kLanes>
     x[3][lane] = static_cast<uint32_t>(philox.high >> 32);
     philox.Skip(1);
   }
-  auto key0 = static_cast<uint32_t>(philox.key);
-  auto key1 = static_cast<uint32_t>(philox.key >> 32);
+  const uint64_t key = philox.is_unseeded ? philox.key ^ process_salt : philox.key;
+  auto key0 = static_cast<uint32_t>(key);
+  auto key1 = static_cast<uint32_t>(key >> 32);
   for (int round = 0; round < kRounds; ++round, key0 += kKeyStep0, key1 += kKeyStep1) {
     for (int lane = 0; lane < kLanes; ++lane) {
       const uint64_t product0 = kMultiplier0 * x[0][lane];
@@ -80,9 +89,10 @@ Philox Philox::FromSeedTensor(const Tensor& seed) {
 }
 
 Philox Philox::FromEntropy() {
+  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, DrawProcessSalt);
   uint64_t seeds[2];
   if (getentropy(seeds, sizeof seeds) != 0) Fail(StatusCode::kUnavailable, "the system gave no random seed");
-  return {.key = seeds[0], .high = seeds[1]};
+  return {.key = seeds[0], .high = seeds[1], .is_unseeded = true};
 }
 
 Philox::Block Philox::Next() {

@@ -41,6 +41,8 @@ struct Philox {
   // The two halves of the counter.
   uint64_t low = 0;
   uint64_t high = 0;
+  // Drawn from the system. Such a stream goes its own way in each child of a fork.
+  bool is_unseeded = false;
 };
 
 // Ops that cannot tell how many blocks they will use set this many aside for each result.
@@ -78,6 +80,10 @@ class RandomStream {
   double Double() {
     const uint32_t first = Word();
     return UnitDouble(first, Word());
+  }
+  // For a stream that outlives a run: forgets the words in hand unless they are seeded, since a fork copies them.
+  void Refresh() {
+    if (philox_.is_unseeded) used_ = block_.size();
   }
   // Uniform in [0, n), without bias; 0 if n is.
   uint32_t Below(uint32_t n);

@@ -64,7 +64,7 @@ void ConsumeLock(KernelContext& k) { VariantOf<HeldLock>(k.input(0).item<Variant
 const OpRecord kOps[] = {
     {.name = "MutexV2", .shape = ScalarShapes, .prepare = PrepareMutex, .flags = kReadOnly},
     {.name = "MutexLock", .shape = ScalarShapes, .run = Lock, .flags = kBlocks},
-    {.name = "ConsumeMutexLock", .shape = NoShapes, .run = ConsumeLock},
+    {.name = "ConsumeMutexLock", .shape = NoShapes, .run = ConsumeLock, .flags = kWakes},
 };
 const OpFamily kFamily(kOps);
 

@@ -5,6 +5,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import org.tensorflow.*;
+import org.tensorflow.framework.optimizers.Adam;
 import org.tensorflow.internal.c_api.*;
 import org.tensorflow.ndarray.Shape;
 import org.tensorflow.op.Op;
@@ -86,6 +87,22 @@ public class Client {
     }
   }
 
+  /** Adam makes its slots from the shapes of variables that have no value yet. */
+  static void trainWithAdam() {
+    try (Graph graph = new Graph()) {
+      Ops tf = Ops.create(graph);
+      Variable<TFloat32> point = tf.variable(tf.array(0f, 0f));
+      Op step = new Adam(graph, 0.1f).minimize(tf.sum(tf.math.squaredDifference(point, tf.array(3f, -2f)), tf.constant(0)));
+      try (Session session = new Session(graph)) {
+        for (int i = 0; i < 300; ++i) session.run(step);
+        try (Result result = session.runner().fetch(point).run()) {
+          TFloat32 found = (TFloat32) result.get(0);
+          check(Math.abs(found.getFloat(0) - 3) < 1e-2 && Math.abs(found.getFloat(1) + 2) < 1e-2, "Adam finds a minimum");
+        }
+      }
+    }
+  }
+
   static void runEagerly() {
     try (EagerSession session = EagerSession.create();
         ConcreteFunction twice = ConcreteFunction.create(Client::twice)) {
@@ -119,6 +136,7 @@ public class Client {
     buildAndRun();
     walkOutputs();
     train();
+    trainWithAdam();
     runEagerly();
     classify(arguments[0]);
   }

@@ -9,6 +9,11 @@
       <artifactId>tensorflow-core-api</artifactId>
       <version>1.1.0</version>
     </dependency>
+    <dependency>
+      <groupId>org.tensorflow</groupId>
+      <artifactId>tensorflow-framework</artifactId>
+      <version>1.1.0</version>
+    </dependency>
     <!-- Only for the JNI library inside it. -->
     <dependency>
       <groupId>org.tensorflow</groupId>
