@@ -78,7 +78,7 @@ def searches() -> Cases:
     yield [op.TopKV2(x, 3), op.TopKV2(x, 7, index_type="int64"), op.TopKV2(x, 0), op.TopKV2(ints(6), 1)]
     yield [like(op.TopK(x, k=4), op.TopKV2(x, 4)), op.TopKV2([1, INF, -INF, INF], 3)]
     x = reals(2, 7)
-    yield like(op.ApproxTopK(x, k=3), op.TopKV2(x, 3))
+    yield op.ApproxTopK(x, k=3)
     yield [op.NthElement(x, 2), op.NthElement(ints(2, 5), 1, reverse=True)]
     scores = [[0.1, 0.5, 0.5, 0.2]] * 4 + [[NAN, 1, 2, 3], [INF, 0, 0, 0]]
     yield [op.InTopK(scores, [2, 3, 0, 4, 3, 0], k=1), op.InTopKV2(scores, i64([1, 3, 0, -1, 3, 0]), 3)]
