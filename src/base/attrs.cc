@@ -75,10 +75,11 @@ Attr::Attr(std::vector<PartialTensorShape> list) : Attr(Kind::kShape, true, std:
 Attr::Attr(std::vector<Tensor> list) : Attr(Kind::kTensor, true, std::move(list)) {}
 Attr::Attr(std::vector<FunctionAttr> list) : Attr(Kind::kFunction, true, std::move(list)) {}
 
-Attr Attr::Opaque(std::shared_ptr<const void> object) {
+Attr Attr::OfObject(std::shared_ptr<const void> object, const std::type_info& type) {
   Attr attr;
   attr.kind_ = Kind::kOpaque;
   attr.is_list_ = false;
+  attr.number_ = reinterpret_cast<intptr_t>(&type);
   attr.values_ = std::move(object);
   return attr;
 }
@@ -163,6 +164,13 @@ const std::vector<Tensor>& Attrs::Tensors(std::string_view name) const {
 }
 const std::vector<FunctionAttr>& Attrs::Functions(std::string_view name) const {
   return Values<FunctionAttr>(name, Kind::kFunction, true);
+}
+
+const void* Attrs::Object(std::string_view name, const std::type_info& type) const {
+  const Attr& attr = Get(name, Attr::Kind::kOpaque, false);
+  if (*reinterpret_cast<const std::type_info*>(attr.number_) != type)
+    Fail(StatusCode::kInternal, "the attribute '{}' holds an object of another type", name);
+  return attr.values_.get();
 }
 
 Attrs Attrs::Only(std::initializer_list<std::string_view> names) const {

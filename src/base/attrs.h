@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -48,7 +49,11 @@ class Attr {
   Attr(std::vector<PartialTensorShape> list);
   Attr(std::vector<Tensor> list);
   Attr(std::vector<FunctionAttr> list);
-  static Attr Opaque(std::shared_ptr<const void> object);
+  // Any object. Reading it as another type fails.
+  template <class T>
+  static Attr Opaque(T object) {
+    return OfObject(std::make_shared<const T>(std::move(object)), typeid(T));
+  }
 
   Kind kind() const { return kind_; }
   bool is_list() const { return is_list_; }
@@ -57,10 +62,11 @@ class Attr {
   friend class Attrs;
   template <class T>
   Attr(Kind kind, bool is_list, std::vector<T> values);
+  static Attr OfObject(std::shared_ptr<const void> object, const std::type_info& type);
 
   Kind kind_ = Kind::kNone;
   bool is_list_ = true;
-  int64_t number_ = 0;                  // A lone int, bool, type, or the bits of a float.
+  int64_t number_ = 0;                  // A lone int, bool, type, the bits of a float, or an object's type_info.
   std::shared_ptr<const void> values_;  // Anything else, as a std::vector; bools as ints.
 };
 
@@ -94,7 +100,7 @@ class Attrs {
   const FunctionAttr& Function(std::string_view name) const;
   template <class T>
   const T& Opaque(std::string_view name) const {
-    return *static_cast<const T*>(Get(name, Attr::Kind::kOpaque, false).values_.get());
+    return *static_cast<const T*>(Object(name, typeid(T)));
   }
 
   const std::vector<int64_t>& Ints(std::string_view name) const;
@@ -122,6 +128,7 @@ class Attrs {
 
  private:
   const Attr& Get(std::string_view name, Attr::Kind kind, bool is_list) const;
+  const void* Object(std::string_view name, const std::type_info& type) const;
   template <class T>
   const std::vector<T>& Values(std::string_view name, Attr::Kind kind, bool is_list) const;
 

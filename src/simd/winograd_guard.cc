@@ -103,11 +103,12 @@ uint16_t UnsoundResults(const WinogradTransforms& transforms, const float* magni
   uint16_t unsound = 0;
   for (int64_t result = 0; result < height.tile * width.tile; ++result) {
     const float* window = magnitudes + result / width.tile * width.points() + result % width.tile;
-    float own = 0;
+    int strong = 0;
     for (int64_t y = 0; y < height.window; ++y, window += width.points()) {
-      for (int64_t x = 0; x < width.window; ++x) own = std::max(own, window[x]);
+      for (int64_t x = 0; x < width.window; ++x) strong += window[x] * kWindowRatio >= largest ? 1 : 0;
     }
-    if (!(largest < kLargest && own * kWindowRatio >= largest)) unsound |= 1 << result;
+    // One strong pixel alone may meet a weak weight.
+    if (!(largest < kLargest) || strong < 2) unsound |= 1 << result;
   }
   return unsound;
 }

@@ -53,7 +53,7 @@ struct FusedEpilogue {
 };
 
 inline Attr EpilogueAttr(FusedEpilogue epilogue) {
-  return Attr::Opaque(std::make_shared<const FusedEpilogue>(std::move(epilogue)));
+  return Attr::Opaque(std::move(epilogue));
 }
 
 }  // namespace runnel

@@ -31,7 +31,7 @@ inline constexpr std::string_view kPlanAttr = "plan";
 
 template <class T>
 Attr OpaqueAttr(T value) {
-  return Attr::Opaque(std::make_shared<const T>(std::move(value)));
+  return Attr::Opaque(std::move(value));
 }
 
 // Where the elements of an operand lie in a dense tensor. Strides count elements, and are never negative.
