@@ -1,11 +1,15 @@
 #pragma once
 
+// The tightest limits of this process's control groups and their ancestors, in either version of cgroups. Each is
+// infinity where there is none. `root` goes in front of /proc and /sys.
+
 #include <string>
 
 namespace runnel {
 
-// The tightest quota, in CPUs, of this process's control groups and their ancestors; infinity if there is none.
-// `root` goes in front of /proc and /sys.
+// In CPUs.
 double CgroupCpuQuota(const std::string& root = "");
+// In bytes, with as much of the machine's `swap` as the groups may use.
+double CgroupMemoryLimit(double swap, const std::string& root = "");
 
 }  // namespace runnel

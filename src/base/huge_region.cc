@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "runnel/tensor.h"
 
 namespace runnel {
@@ -25,12 +26,16 @@ std::atomic<Clock::time_point> avoided_until;
 
 char* AlignUp(char* address, size_t alignment) { return address + -reinterpret_cast<uintptr_t>(address) % alignment; }
 
+char* Map(size_t bytes) {
+  RequireMemoryFor(bytes);
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) FailAllocation(bytes);
+  return static_cast<char*>(start);
+}
+
 }  // namespace
 
-HugeRegion::HugeRegion(size_t bytes)
-    : size_(bytes + kPageBytes),
-      start_(static_cast<char*>(mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
-  if (start_ == MAP_FAILED) FailAllocation(bytes);
+HugeRegion::HugeRegion(size_t bytes) : size_(bytes + kPageBytes), start_(Map(size_)) {
   next_ = AlignUp(start_, kPageBytes);
   // A last page that would be partly empty stays in small ones.
   madvise(next_, bytes / kPageBytes * kPageBytes, MADV_HUGEPAGE);

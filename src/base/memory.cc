@@ -3,9 +3,12 @@
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/huge_region.h"
 
@@ -14,19 +17,37 @@ namespace {
 
 constexpr size_t kHugePage = HugeRegion::kPageBytes;
 
-// The kernel may promise more than it has, and then kills the process that touches it.
-bool ExceedsMachine(size_t bytes) {
+double MemoryLimit() {
   struct sysinfo machine = {};
-  return sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap;
+  if (sysinfo(&machine) != 0) return CgroupMemoryLimit(0);
+  const double unit = machine.mem_unit;
+  const double swap = unit * static_cast<double>(machine.totalswap);
+  return std::min(unit * static_cast<double>(machine.totalram) + swap, CgroupMemoryLimit(swap));
 }
 
 }  // namespace
 
+void RequireMemoryFor(size_t bytes) {
+  // No process runs in less, and asking takes several files.
+  constexpr size_t kAlwaysAllowed = 16 << 20;
+  // A container can be resized, so the limit is read again before a refusal and before any block whose first use
+  // takes far longer than that.
+  constexpr size_t kAlwaysAsked = 256 << 20;
+  static std::atomic<double> known{0};
+  const auto wanted = static_cast<double>(bytes);
+  if (bytes <= kAlwaysAllowed || (bytes < kAlwaysAsked && wanted <= known.load(std::memory_order_relaxed))) return;
+  const double limit = MemoryLimit();
+  known.store(limit, std::memory_order_relaxed);
+  if (wanted > limit) {
+    Fail(StatusCode::kResourceExhausted,
+         "cannot allocate {} bytes, which is more than the {:.0f} that the machine has or its container allows", bytes,
+         limit);
+  }
+}
+
 void* AllocateBytes(size_t bytes) {
   const bool large = bytes >= kHugePage;
-  if (bytes >= 128 * kHugePage && ExceedsMachine(bytes)) {
-    Fail(StatusCode::kResourceExhausted, "cannot allocate {} bytes, which is more than the machine has", bytes);
-  }
+  if (large) RequireMemoryFor(bytes);
   void* block = std::malloc(bytes);
   if (block == nullptr) FailAllocation(bytes);
   if (large && HugeRegion::PagesAreCheap()) {

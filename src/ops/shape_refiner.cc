@@ -4,6 +4,7 @@
 #include <map>
 
 #include "graph/attr_conversion.h"
+#include "graph/versions.h"
 #include "ops/op.h"
 #include "ops/static_values.h"
 #include "runnel/graph.h"
@@ -11,8 +12,6 @@
 namespace runnel {
 namespace {
 
-// Up to this version a placeholder could not be declared a scalar: the empty shape meant any.
-constexpr int kLastVersionWithoutScalarPlaceholders = 21;
 // The largest value that is worked out for a rule, and for a caller.
 constexpr int64_t kMaxElementsForRules = 1 << 16;
 constexpr int64_t kMaxElementsForCallers = 1 << 24;
@@ -92,18 +91,28 @@ class ShapeRefiner::Impl {
 
   // Infers the node and all before it that have not been yet.
   void Ensure(const Node& root) {
-    if (std::exchange(FactsOf(root).visited, true)) return;
-    std::vector<std::pair<const Node*, int>> stack = {{&root, 0}};
-    while (!stack.empty()) {
-      const Node& node = *stack.back().first;
-      if (const int input = stack.back().second++; input < node.num_inputs()) {
-        const Edge* edge = ForwardEdge(node, input);
-        if (edge != nullptr && !std::exchange(FactsOf(*edge->src()).visited, true)) stack.emplace_back(edge->src(), 0);
-        continue;
+    if (FactsOf(root).visited) return;
+    std::vector<std::pair<const Node*, int>> stack;
+    const auto visit = [&](const Node& node) {
+      if (FactsOf(node).visited) return;
+      stack.emplace_back(&node, 0);
+      FactsOf(node).visited = true;
+    };
+    try {
+      for (visit(root); !stack.empty();) {
+        const Node& node = *stack.back().first;
+        if (const int input = stack.back().second++; input < node.num_inputs()) {
+          if (const Edge* edge = ForwardEdge(node, input)) visit(*edge->src());
+          continue;
+        }
+        CatchBadInput([&] { Infer(node); }).IgnoreError();
+        CatchBadInput([&] { AddRecordedShapes(node); }).IgnoreError();
+        stack.pop_back();
       }
-      stack.pop_back();
-      Catch([&] { Infer(node); }).IgnoreError();
-      Catch([&] { AddRecordedShapes(node); }).IgnoreError();
+    } catch (...) {
+      // Memory has run out, and the next call must try these again.
+      for (const auto& [node, input] : stack) facts_[node->id()] = {};
+      throw;
     }
   }
 
@@ -191,8 +200,8 @@ void ShapeRefiner::Impl::Infer(const Node& node) {
   } else if (const OpRecord* record = FindOpRecord(node.type_string()); record != nullptr && record->shape != nullptr) {
     record->shape(context);
   }
-  if (graph_.versions().producer() <= kLastVersionWithoutScalarPlaceholders && node.type_string() == "Placeholder" &&
-      !context.outputs.empty() && context.outputs[0].rank() == 0)
+  if (EmptyShapeMeansAny(node.type_string(), graph_.versions()) && !context.outputs.empty() &&
+      context.outputs[0].rank() == 0)
     context.outputs.clear();
   FactsOf(node) = {std::move(context.outputs), true};
 }

@@ -54,7 +54,7 @@ const Tensor* StaticValues::Partial(OutputTensor output) {
   return result.partial && output.index < result.outputs.size() ? &result.outputs[output.index] : nullptr;
 }
 
-const StaticValues::Result& StaticValues::Solve(const Node& root) {
+const StaticValues::Result& StaticValues::Solve(const Node& root) try {
   std::vector<std::pair<const Node*, int>> stack;
   // A node counts as unknown while it is on the stack, which ends cycles.
   const auto visit = [&](const Node& node) {
@@ -70,10 +70,14 @@ const StaticValues::Result& StaticValues::Solve(const Node& root) {
       if (const Edge* edge = node.FindInputEdge(input)) visit(*edge->src());
     } else {
       stack.pop_back();
-      Catch([&] { results_[node.id()] = Evaluate(node); }).IgnoreError();
+      CatchBadInput([&] { results_[node.id()] = Evaluate(node); }).IgnoreError();
     }
   }
   return results_[root.id()];
+} catch (...) {
+  // Memory has run out, and the nodes that were under way must not stay unknown.
+  results_.clear();
+  throw;
 }
 
 const Tensor* StaticValues::InputValue(const Node& node, int input, bool partial) const {

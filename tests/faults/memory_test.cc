@@ -115,6 +115,24 @@ TEST(NoMemory, WhileBuildingOrDifferentiatingIsAStatusAndNeverAnotherGraph) {
                      });
 }
 
+TEST(NoMemory, WhileInferringAShapeIsAStatusAndNeverAnUnknownShape) {
+  TestGraph g;
+  const std::string sizes = g.Op("AddV2", {g.Constant(Vec({1, 2})), g.Constant(Vec({1, 1}))});
+  const std::string y = g.Op("Neg", {g.Op("Reshape", {g.Placeholder(DT_FLOAT), sizes})});
+  const std::string graph_def = SerializedGraph(g);
+  std::optional<CSession> session;
+  int64_t dims[2] = {};
+  const auto ask = [&] {
+    CheckedCall(
+        [&](TF_Status* status) { TF_GraphGetTensorShape(session->graph(), session->Output(y), dims, 2, status); });
+  };
+  FailEachAllocation([&] { session.emplace(graph_def), dims[0] = dims[1] = 0; }, ask,
+                     [&](bool ok) {
+                       if (!ok) ask();
+                       EXPECT_EQ(std::pair(dims[0], dims[1]), (std::pair<int64_t, int64_t>(2, 3)));
+                     });
+}
+
 TEST(NoMemory, InAnEagerOpIsAStatusAndNeverAnotherResult) {
   TF_Tensor matrix{Make<float>({2, 2}, {1, 2, 3, 4})};
   Tensor square;

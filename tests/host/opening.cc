@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <filesystem>
@@ -67,6 +68,23 @@ bool SurvivesReloading() {
   return right;
 }
 
+// A thread's first call comes when the process can get no more memory.
+bool SurvivesAFirstFailedAllocation() {
+  void* library = Open();
+  TF_Status* status = CALL(TF_NewStatus)();
+  const auto list_kernels = CALL(TF_GetAllRegisteredKernels);
+  const auto code_of = CALL(TF_GetCode);
+  std::thread([&] {
+    const rlimit nothing{0, 0};
+    setrlimit(RLIMIT_AS, &nothing);
+    for (size_t bytes = 1 << 20; bytes > 0; bytes /= 2) {
+      for (void* volatile block = &bytes; block != nullptr;) block = std::malloc(bytes);  // NOLINT(*-unix.Malloc)
+    }
+    list_kernels(status);
+  }).join();
+  return code_of(status) == TF_RESOURCE_EXHAUSTED;
+}
+
 bool LeavesSignalsAlone() {
   const auto handlers = [] {
     std::vector<void (*)(int)> all;
@@ -82,6 +100,12 @@ bool LeavesSignalsAlone() {
 }
 
 TEST(Library, LoadsUnloadsAndLoadsAgain) { EXPECT_IN_CHILD(SurvivesReloading()); }
+
+TEST(Library, ReportsAThreadsFirstFailedAllocation) {
+  if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr)
+    GTEST_SKIP() << "a sanitizer needs memory of its own";
+  EXPECT_IN_CHILD(SurvivesAFirstFailedAllocation());
+}
 
 TEST(Library, InstallsNoSignalHandler) { EXPECT_IN_CHILD(LeavesSignalsAlone()); }
 

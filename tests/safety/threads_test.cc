@@ -85,6 +85,46 @@ TEST_F(Threads, TheDefaultFollowsTheEnvironmentOrElseTheAffinity) {
   EXPECT_TRUE(HasWorkers(3));
 }
 
+TEST_F(Threads, WorkersDoNotInheritTheCoreOfOneCaller) {
+  const auto pin = [] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    EXPECT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+  };
+  const CSession made_here(model_.graph_def, 2);
+  std::unique_ptr<CSession> made_there;
+  std::thread([&] {
+    pin();
+    model_.SetWeights(made_here, 1);
+    made_here.Fetch(model_.y, {{model_.x, DenseModel::Input(256)}});
+    made_there = UsedSession(2);
+  }).join();
+  ASSERT_TRUE(HasWorkers(2));
+  const std::string own = ReadWholeFile("/proc/self/status");
+  for (const std::string& cores : WorkerStatus("Cpus_allowed:")) EXPECT_NE(own.find(cores + '\n'), own.npos) << cores;
+}
+
+TEST(Cgroups, TheTightestMemoryLimitCountsWithTheSwapThatIsAllowed) {
+  const TempFolder root;
+  const auto write = [&](const std::string& path, const char* text) {
+    MakeFolders(FolderOf(root / path));
+    WriteWholeFile(root / path, text);
+  };
+  write("proc/self/cgroup", "0::/pod/container\n");
+  write("sys/fs/cgroup/pod/container/memory.max", "max\n");
+  EXPECT_GT(CgroupMemoryLimit(0, root.path()), 1e18);
+  write("sys/fs/cgroup/pod/memory.max", "1000\n");
+  EXPECT_EQ(CgroupMemoryLimit(500, root.path()), 1500);
+  write("sys/fs/cgroup/pod/container/memory.swap.max", "0\n");
+  EXPECT_EQ(CgroupMemoryLimit(500, root.path()), 1000);
+
+  write("proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/1\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "2000\n");
+  EXPECT_EQ(CgroupMemoryLimit(0, root.path()), 2000);
+  write("sys/fs/cgroup/memory/memory.memsw.limit_in_bytes", "2100\n");
+  EXPECT_EQ(CgroupMemoryLimit(500, root.path()), 2100);
+}
+
 TEST(Cgroups, TheTightestQuotaOfAnyAncestorCounts) {
   const TempFolder root;
   const auto write = [&](const std::string& path, const char* text) {

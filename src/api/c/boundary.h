@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "base/error.h"
+#include "base/thread_storage.h"
 #include "runnel/tensor.h"
 #include "tensorflow/c/c_api.h"
 
@@ -41,6 +42,10 @@ inline void SetOk(TF_Status* status) noexcept {
 // `fallback`, or else zero.
 template <class Body, class Result = std::invoke_result_t<Body>, class... Fallback>
 Result Guard(TF_Status* status, Body&& body, Fallback... fallback) noexcept {
+  if (!ReserveThreadStorage()) [[unlikely]] {
+    SetStatus(status, {StatusCode::kResourceExhausted, "out of memory"});
+    return Result(fallback...);
+  }
   try {
     SetOk(status);
     return body();
