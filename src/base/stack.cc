@@ -24,9 +24,9 @@ uintptr_t LowestStackAddress() {
 
 }  // namespace
 
-void RequireStack(std::string_view what) {
+void RequireStack(std::string_view what, size_t more) {
   static thread_local const uintptr_t lowest = LowestStackAddress();
-  if (reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - lowest < kReserve) {
+  if (reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - lowest < kReserve + more) {
     Fail(StatusCode::kResourceExhausted, "{} nest too deeply for this thread's stack", what);
   }
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/stack.h"
 #include "compiler/cleanup.h"
 #include "compiler/pass.h"
 
@@ -63,6 +64,26 @@ void RunPasses(Rewriter& rewriter) {
   RemoveUnused(rewriter.program());
 }
 
+size_t LoopDepth(const Program& program) {
+  size_t deepest = 0;
+  for (std::vector<std::pair<const Region*, size_t>> pending = {{&program.body(), 0}}; !pending.empty();) {
+    const auto [region, depth] = pending.back();
+    pending.pop_back();
+    deepest = std::max(deepest, depth);
+    for (const Op* op = region->first; op != nullptr; op = op->next) {
+      if (op->body != nullptr) pending.emplace_back(op->body, depth + 1);
+    }
+  }
+  return deepest;
+}
+
+// Lets the next compilation go on from the constants that an interrupted one has folded.
+void PinConstants(const Program& program, DerivedCache& cache) {
+  for (const Value& value : program.values()) {
+    if (value.holder != nullptr) cache.Pin(value.holder);
+  }
+}
+
 void RequireKernels(const Program& program) {
   std::map<std::string_view, std::string_view> missing;
   for (const Op* op : program.Ops()) {
@@ -91,14 +112,24 @@ std::vector<const Pass*> Pass::All() {
 
 Specialized Specialize(const Program& program, Span<const Shape> feed_shapes, bool optimize, Volatility volatility,
                        KernelEnvironment& environment) {
+  // Copying, inference and planning all recurse into loops.
+  RequireStackFor(LoopDepth(program), "loops");
   Inspect(program, "import");
   for (;;) {
     Specialized result{program.Clone(), {}};
     if (optimize) {
       for (size_t i = 0; i < feed_shapes.size(); ++i) result.program->body().arguments[i]->shape = feed_shapes[i];
       Rewriter rewriter(*result.program, environment);
-      if (!Settle(rewriter, volatility, result.assumptions)) continue;
-      RunPasses(rewriter);
+      try {
+        if (!Settle(rewriter, volatility, result.assumptions)) continue;
+        RunPasses(rewriter);
+      } catch (const StatusError& error) {
+        const StatusCode code = error.status().code();
+        if (code == StatusCode::kDeadlineExceeded || code == StatusCode::kCancelled)
+          PinConstants(*result.program, environment.host.derived);
+        throw;
+      }
+      environment.host.derived.UnpinAll();
     }
     RequireKernels(*result.program);
     Inspect(*result.program, "last");

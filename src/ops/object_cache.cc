@@ -23,6 +23,16 @@ std::shared_ptr<const void> DerivedCache::FindOrMake(const std::string& key,
   return made;
 }
 
+void DerivedCache::Pin(std::shared_ptr<const void> made) {
+  const std::lock_guard lock(mutex_);
+  pinned_.insert(std::move(made));
+}
+
+void DerivedCache::UnpinAll() {
+  const std::lock_guard lock(mutex_);
+  pinned_.clear();
+}
+
 void* NodeStates::FindOrMake(const std::string& key, FunctionRef<std::shared_ptr<void>()> make) {
   std::unique_lock lock(mutex_);
   if (const auto found = states_.find(key); found != states_.end()) return found->second.get();

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/function_ref.h"
 
@@ -14,10 +15,14 @@ namespace runnel {
 class DerivedCache {
  public:
   std::shared_ptr<const void> FindOrMake(const std::string& key, FunctionRef<std::shared_ptr<const void>()> make);
+  // Holds what an interrupted compilation has made, so that the next can go on from there.
+  void Pin(std::shared_ptr<const void> made);
+  void UnpinAll();
 
  private:
   std::mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
+  std::unordered_set<std::shared_ptr<const void>> pinned_;
   size_t sweep_at_ = 256;
 };
 

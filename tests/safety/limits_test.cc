@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "formats/proto_io.h"
+#include "runtime/graph_text.h"
 #include "safety/support.h"
 #include "support/test_graph.h"
 
@@ -12,15 +13,13 @@ namespace runnel::test {
 namespace {
 
 // Go, Java and many thread pools call on stacks far smaller than the main thread's.
-void OnSmallStack(FunctionRef<void()> body) {
+void OnSmallStack(FunctionRef<void()> body, size_t bytes = 256 << 10) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__clang__)
-  constexpr size_t kBytes = 2 << 20;
-#else
-  constexpr size_t kBytes = 256 << 10;
+  bytes *= 8;
 #endif
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kBytes);
+  pthread_attr_setstacksize(&attributes, bytes);
   pthread_t thread;
   const auto start = [](void* call) -> void* {
     EXPECT_TRUE(Says(Catch(*static_cast<FunctionRef<void()>*>(call)), StatusCode::kOk));
@@ -109,6 +108,89 @@ TEST(Limits, ALongChainNeedsNoStack) {
         [&](TF_Status* status) { EXPECT_EQ(TF_GraphGetTensorNumDims(session.graph(), session.Output(y), status), 1); });
     EXPECT_TRUE(Near(session.Fetch(y, {{x, Vec({1.0F, 2.0F})}}), Vec({1.0F, 2.0F})));
   });
+}
+
+TEST(Limits, ALongChainOfConstantsNeedsNoStack) {
+  TestGraph g;
+  const Tensor start = Random(DT_FLOAT, {128}, 1);
+  std::string y = g.Constant(start);
+  for (int i = 0; i < 6000; ++i) y = g.Op("ReverseV2", {y, g.Constant(Vec({0}))});
+  const std::string graph_def = SerializedGraph(g);
+  OnSmallStack([&] { EXPECT_TRUE(Near(CSession(graph_def).Fetch(y), start)); }, 64 << 10);
+}
+
+// Loops of Switch and Merge within one another, from "x" to "y". Each goes round while its value is not zero.
+std::string NestedFrames(int depth) {
+  text::Names nodes = {text::Input("x")};
+  const auto add = [&](const char* op, int level, const text::Names& inputs,
+                       const text::AttrTexts& attrs = {{"T", text::kFloat}}) {
+    nodes.push_back(text::Node(Format("{}{}", op, level), op, inputs, attrs));
+    return Format("{}{}", op, level);
+  };
+  std::string value = "x";
+  for (int level = 0; level < depth; ++level) {
+    value = add("Enter", level, {value}, {{"T", text::kFloat}, {"frame_name", Format("s: 'loop{}'", level)}});
+    value = add("Merge", level, {value, Format("NextIteration{}", level)}, {{"T", text::kFloat}, {"N", "i: 2"}});
+    const std::string truth = add("Cast", level, {value}, {{"SrcT", text::kFloat}, {"DstT", "type: DT_BOOL"}});
+    value = add("Identity", level, {add("Switch", level, {value, add("LoopCond", level, {truth}, {})}) + ":1"});
+  }
+  value = add("ZerosLike", 0, {value});
+  for (int level = depth - 1; level >= 0; --level) {
+    add("NextIteration", level, {value});
+    value = add("Exit", level, {Format("Switch{}", level)});
+  }
+  nodes.push_back(text::Node("y", "Identity", {value}));
+  GraphDef def;
+  ParseTextProto(text::Graph(nodes), def, "the loops");
+  return Serialize(def);
+}
+
+TEST(Limits, NestedLoopsRunOrAreRefusedOnAnyStack) {
+  const std::string graph_def = NestedFrames(99);
+  const auto runs_or_refuses = [](FunctionRef<void()> body) {
+    const Status status = Catch(body);
+    EXPECT_TRUE(status.ok() || Says(status, StatusCode::kResourceExhausted, {"stack"})) << status;
+  };
+  const auto run = [](const CSession& session, const Tensor& x) {
+    EXPECT_TRUE(Near(session.Fetch("y", {{"x", x}}), Zeros(DT_FLOAT, x.shape())));
+  };
+  const CSession compiled(graph_def);
+  run(compiled, Tensor(1.0F));
+  for (size_t bytes = 48 << 10; bytes < 600 << 10; bytes += bytes / 2) {
+    OnSmallStack(
+        [&] {
+          const CSession fresh(graph_def);
+          runs_or_refuses([&] { run(fresh, Tensor(1.0F)); });
+          runs_or_refuses([&] { run(compiled, Tensor(1.0F)); });
+          TF_Output x = fresh.Output("x");
+          TF_Output y = fresh.Output("y");
+          TF_Output gradient{};
+          runs_or_refuses([&] {
+            CheckedCall(
+                [&](TF_Status* status) { TF_AddGradients(fresh.graph(), &y, 1, &x, 1, nullptr, status, &gradient); });
+          });
+        },
+        bytes);
+  }
+}
+
+TEST(Limits, ALongChainInALoopNeedsNoStack) {
+  text::Names chain = {text::Literal("one", "INT32", "int_val: 1"),
+                       text::Node("next", "AddV2", {"i", "one:output:0"}, {{"T", "type: DT_INT32"}})};
+  for (int i = 0; i < 6000; ++i)
+    chain.push_back(text::Node(Format("t{}", i), "Tanh", {i == 0 ? "x" : Format("t{}:y:0", i - 1)}));
+  const text::AttrTexts arguments = {{"i", "INT32"}, {"x", "FLOAT"}};
+  const text::Names test = {text::Literal("end", "INT32", "int_val: 2"),
+                            text::Node("less", "Less", {"i", "end:output:0"}, {{"T", "type: DT_INT32"}})};
+  TestGraph g;
+  AddFunctions(
+      g, Format("function {{ {} }} function {{ {} }}", text::Function("Test", arguments, {{"less:z:0", "BOOL"}}, test),
+                text::Function("Body", arguments, {{"next:z:0", "INT32"}, {"t5999:y:0", "FLOAT"}}, chain)));
+  const std::string x = g.Placeholder(DT_FLOAT);
+  const std::string y = g.Op("While", {std::vector{g.Constant(Tensor(0)), x}},
+                             {{"cond", FunctionAttr{"Test"}}, {"body", FunctionAttr{"Body"}}});
+  const Tensor zeros = Zeros(DT_FLOAT, {1, 4});
+  OnSmallStack([&] { EXPECT_TRUE(Near(g.Run({{x, zeros}}, {y + ":1"})[0], zeros)); }, 128 << 10);
 }
 
 TEST(Limits, VariantsNestedByALoopNeedNoStack) {

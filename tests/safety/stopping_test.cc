@@ -2,7 +2,9 @@
 
 #include "formats/proto_io.h"
 #include "runnel/proto/config.pb.h"
+#include "runtime/graph_text.h"
 #include "safety/support.h"
+#include "support/test_graph.h"
 
 namespace runnel::test {
 namespace {
@@ -44,6 +46,48 @@ TEST_P(Stopping, TheSessionsTimeoutEndsEachRun) {
     });
     for (int run = 0; run < 2; ++run) EXPECT_TRUE(Says(session.Try(endless_), StatusCode::kDeadlineExceeded));
   }
+}
+
+// The loop becomes one kernel, and without its timeout would take hours.
+TEST(StoppingOneStep, ACountedLoopHeedsItsTimeout) {
+  const text::AttrTexts arguments = {{"i", "INT32"}, {"x", "FLOAT"}};
+  const text::AttrTexts ints = {{"T", "type: DT_INT32"}};
+  const text::Names test = {text::Literal("end", "INT32", "int_val: 2000000000"),
+                            text::Node("less", "Less", {"i", "end:output:0"}, ints)};
+  const text::Names body = {
+      text::Literal("one", "INT32", "int_val: 1"), text::Node("next", "AddV2", {"i", "one:output:0"}, ints),
+      text::Literal("w", "FLOAT", "tensor_shape { dim { size: 256 } dim { size: 256 } } float_val: 0.01"),
+      text::Node("product", "MatMul", {"x", "w:output:0"}), text::Node("state", "Tanh", {"product:product:0"})};
+  for (const int threads : {1, 2}) {
+    TestGraph g({.threads = threads});
+    AddFunctions(g, Format("function {{ {} }} function {{ {} }}",
+                           text::Function("Test", arguments, {{"less:z:0", "BOOL"}}, test),
+                           text::Function("Body", arguments, {{"next:z:0", "INT32"}, {"state:y:0", "FLOAT"}}, body)));
+    const std::string x = g.Placeholder(DT_FLOAT);
+    const std::string y = g.Op("While", {std::vector{g.Constant(Tensor(0)), x}},
+                               {{"cond", FunctionAttr{"Test"}}, {"body", FunctionAttr{"Body"}}});
+    for (const int64_t rows : {1, 4}) {
+      const Status status =
+          Catch([&] { g.impl().Run({{x, Random(DT_FLOAT, {rows, 256}, 1)}}, {y + ":1"}, {}, {.timeout_ms = 50}); });
+      EXPECT_TRUE(Says(status, StatusCode::kDeadlineExceeded));
+    }
+  }
+}
+
+// A run that is cancelled from the start compiles only for the time that every run is granted.
+TEST(StoppingOneStep, FoldingStopsAndTheNextRunGoesOnFromThere) {
+  TestGraph g;
+  const Tensor identity = RunOp("Diag", {RunOp("OnesLike", {Zeros(DT_DOUBLE, {200})})});
+  const std::string unit = g.Constant(identity);
+  std::string y = unit;
+  for (int i = 0; i < 600; ++i) y = g.Op("MatMul", {y, unit});
+  y = g.Op("Sum", {y, g.Constant(Vec({0, 1}))});
+  const std::atomic<bool> cancelled = true;
+  int runs = 1;
+  // With everything folded, no step is left to be cancelled.
+  while (!Catch([&] { g.impl().Run({}, {y}, {}, {.cancelled = &cancelled}); }).ok()) ASSERT_LT(++runs, 600);
+  EXPECT_GT(runs, 1);
+  EXPECT_TRUE(Near(g.Fetch(y), Tensor(200.0)));
 }
 
 TEST_P(Stopping, ARunsTimeoutLeavesTheSessionUsable) {

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/stack.h"
 #include "ops/array/axes.h"
 #include "ops/array/strided_copy.h"
 #include "ops/op.h"
@@ -121,6 +122,7 @@ void RollShape(ShapeContext& c) {
 
 // Each shifted axis, from `axis` on, cuts the box in two parts that change places.
 void RollParts(KernelContext& k, const Dims& shifts, int axis, Dims box, const Layout& to, const Layout& from) {
+  RequireStackFor(axis, "dimensions");
   if (axis == static_cast<int>(box.size())) {
     return StridedCopy(k.output_type(0), box, to, from).Run(k.pool(), k.output(0).data(), k.input(0).data());
   }

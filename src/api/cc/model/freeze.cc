@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/stack.h"
 #include "runnel/node_def_util.h"
 #include "runnel/tensor_id.h"
 
@@ -46,6 +47,7 @@ class HandleRewriter {
   HandleRewriter(NodeDefs& nodes, ValueTypes values, FunctionDefLibrary& library, int depth)
       : nodes_(nodes), index_(nodes), values_(std::move(values)), library_(library), depth_(depth) {
     Require(depth <= kMaxNesting, "functions that use variables are nested over {} deep", kMaxNesting);
+    RequireStackFor(depth, "functions");
   }
 
   void Rewrite() {
