@@ -46,7 +46,7 @@ class GraphImporter {
     for (const std::string& name : options.control_dependencies)
       gates_.push_back(names_->Existing(name, "control_dependencies"));
     Run();
-    if (def_.has_versions()) MergeVersions(def_.versions(), graph_.versions_);
+    MergeVersions(def_.versions(), graph_.versions_);
     if (results != nullptr) *results = std::move(results_);
   }
 

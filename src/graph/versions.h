@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <string_view>
 
 #include "base/error.h"
 #include "runnel/graph.h"
@@ -14,6 +15,13 @@ inline void CheckReadable(const VersionDef& versions) {
               std::ranges::count(versions.bad_consumers(), kGraphDefVersion) == 0,
           "the GraphDef (of version {}) says that a reader of version {} cannot use it", versions.producer(),
           kGraphDefVersion);
+}
+
+// Whether a node of this op that declares the empty shape takes any, as placeholders did before they could be scalars.
+// A GraphDef without versions is that old.
+inline bool EmptyShapeMeansAny(std::string_view op, const VersionDef& versions) {
+  constexpr int kLastWithoutScalarPlaceholders = 21;
+  return op == "Placeholder" && versions.producer() <= kLastWithoutScalarPlaceholders;
 }
 
 // Makes `versions` hold for a graph with the nodes of both.

@@ -6,6 +6,8 @@
 
 #include "api/c/graph.h"
 #include "formats/proto_io.h"
+#include "graph/versions.h"
+#include "ops/shape_refiner.h"
 #include "runnel/graph_import.h"
 #include "tensorflow/c/c_api_experimental.h"
 
@@ -49,6 +51,12 @@ std::unique_ptr<TF_ImportGraphDefResults> Import(TF_Graph* graph, GraphDef def, 
   ImportGraphDefResults found;
   {
     const std::lock_guard lock(Given(graph, "the graph").mutex);
+    // Shapes are inferred on demand, and an old GraphDef must not change what the placeholders that are there declare.
+    if (EmptyShapeMeansAny("Placeholder", def.versions())) {
+      for (Node* node : graph->graph.op_nodes()) {
+        if (node->type_string() == "Placeholder") graph->shapes().ShapeOf({node, 0});
+      }
+    }
     ThrowIfError(ImportGraphDef(opts->options, std::move(def), &graph->graph, nullptr, &found));
   }
   auto results = std::make_unique<TF_ImportGraphDefResults>();

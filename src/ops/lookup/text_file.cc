@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "formats/files.h"
-#include "formats/wrong_files.h"
 
 namespace runnel {
 
@@ -13,18 +12,17 @@ TextFile::TextFile(std::string_view path, const RunControl& control, int64_t max
   control.CheckFileAccess(path);
   contents_ = ReadWholeFile(path);
   std::string_view rest = contents_;
-  // A vocabulary may well start with an HTML tag.
-  const std::string wrong = rest.starts_with('<') ? "" : RecognizeWrongFile(rest.substr(0, 256));
-  Require(wrong.empty(), "'{}' {}", path, wrong);
-
-  if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
-  rest = rest.substr(0, rest.find_last_not_of("\r\n") + 1);
-  const char line_end = rest.find('\n') != std::string_view::npos ? '\n' : '\r';
-  while (!rest.empty() && lines_.size() != max_lines) {
-    const std::string_view line = rest.substr(0, rest.find(line_end));
-    lines_.push_back(line.substr(0, line.find_last_not_of('\r') + 1));
+  while (!rest.empty() && rest != "\r" && lines_.size() != max_lines) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    lines_.push_back(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0)));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
   }
+}
+
+void TextFile::RequireEntries() const {
+  if (lines_.empty()) Fail(StatusCode::kOutOfRange, "'{}' has no entries", path_);
+  const auto blank = std::ranges::find(lines_, std::string_view());
+  if (blank != lines_.end()) RejectLine(blank - lines_.begin(), "the line is empty; remove it");
 }
 
 void TextFile::RejectLine(int64_t index, std::string_view cause) const {

@@ -9,8 +9,8 @@
 
 namespace runnel {
 
-// A file with one entry a line, such as a vocabulary. A byte order mark, any kind of line end and blank lines at the
-// end make no difference.
+// A file with one entry a line, such as a vocabulary. Lines end in LF or CRLF, and every other byte, a byte order
+// mark too, belongs to its entry: that is how the file was read when the model was trained.
 class TextFile {
  public:
   // Keeps only the first `max_lines`, unless that is negative.
@@ -19,6 +19,8 @@ class TextFile {
   TextFile& operator=(const TextFile&) = delete;
 
   const std::vector<std::string_view>& lines() const { return lines_; }
+  // Refuses a file without lines, or with an empty one.
+  void RequireEntries() const;
   // INVALID_ARGUMENT, naming the file and the line with this index.
   [[noreturn]] void RejectLine(int64_t index, std::string_view cause) const;
 

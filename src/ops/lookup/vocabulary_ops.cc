@@ -36,7 +36,6 @@ Tensor ReadColumn(const TextFile& file, int64_t column, DataType type, const Att
   const int64_t offset = attrs.Int("offset");
   Tensor values(type, {static_cast<int64_t>(file.lines().size())});
   for (int64_t line = 0; line < values.NumElements(); ++line) {
-    if (file.lines()[line].empty()) file.RejectLine(line, "the line is empty; remove it");
     if (column == kLineNumber) {
       values.base<int64_t>()[line] = line + offset;
       continue;
@@ -46,6 +45,9 @@ Tensor ReadColumn(const TextFile& file, int64_t column, DataType type, const Att
       values.base<tstring>()[line] = field;
     } else if (!ParseNumber(field, values, line)) {
       file.RejectLine(line, Format("'{}' is not a valid {}", Excerpt(field), type));
+    } else if (type == DT_INT32) {
+      // TensorFlow shifts numbers of this type as it does line numbers, and those of no other.
+      values.base<int32_t>()[line] += static_cast<int32_t>(offset);
     }
   }
   return values;
@@ -64,6 +66,7 @@ void InitializeFromFile(KernelContext& k) {
   const TextFile file(path, k.control(), size);
   Require(size < 0 || file.lines().size() == size, "'{}' has {} lines, but vocab_size is {}", path, file.lines().size(),
           size);
+  file.RequireEntries();
   const Tensor keys = ReadColumn(file, k.attrs().Int("key_index"), table.layout().key_type, k.attrs());
   const Tensor values = ReadColumn(file, k.attrs().Int("value_index"), table.layout().value_type, k.attrs());
   try {
@@ -82,6 +85,7 @@ void RemappingShape(ShapeContext& c) {
 
 void GenerateRemapping(KernelContext& k) {
   const TextFile fresh(k.input(0).item<tstring>(), k.control());
+  fresh.RequireEntries();
   const int64_t offset = k.attrs().Int("new_vocab_offset");
   const int64_t count = k.attrs().Int("num_new_vocab");
   Require(CheckedAdd(offset, count) <= fresh.lines().size(), "the new vocabulary has {} lines, not {} after line {}",
@@ -90,10 +94,13 @@ void GenerateRemapping(KernelContext& k) {
   const TextFile old(k.input(1).item<tstring>(), k.control(), old_size);
   Require(old_size < 0 || old.lines().size() == old_size, "the old vocabulary has {} lines, but old_vocab_size is {}",
           old.lines().size(), old_size);
+  old.RequireEntries();
 
   std::unordered_map<std::string_view, int64_t> old_ids;
   for (int64_t id = 0; id < old.lines().size(); ++id) {
-    if (!old_ids.emplace(old.lines()[id], id).second) old.RejectLine(id, "an earlier line has the same entry");
+    if (old_ids.emplace(old.lines()[id], id).second) continue;
+    Fail(StatusCode::kFailedPrecondition, "'{}', line {}: an earlier line has the same entry",
+         k.input(1).item<tstring>().view(), id + 1);
   }
   int32_t present = 0;
   for (int64_t i = 0; i < count; ++i) {

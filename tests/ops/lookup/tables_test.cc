@@ -119,11 +119,28 @@ class VocabularyFile : public testing::Test {
   const std::string path_ = Format("{}my vocabulary {}.txt", testing::TempDir(), getpid());
 };
 
-TEST_F(VocabularyFile, ReadsTheSameHoweverItWasSaved) {
-  for (const char* contents : {"one\ntwo words\nthree\n", "one\ntwo words\nthree", "one\r\ntwo words\r\nthree\r\n\r\n",
-                               "\xef\xbb\xbfone\ntwo words\nthree\n\n", "one\rtwo words\rthree\r"}) {
+TEST_F(VocabularyFile, LinesEndInLfOrCrlf) {
+  for (const char* contents : {"one\ntwo words\nthree\n", "one\ntwo words\nthree", "one\r\ntwo words\r\nthree\r\n"}) {
     EXPECT_TRUE(Near(Ids(contents), Vec<int64_t>({0, 1, 2}))) << contents;
   }
+}
+
+TEST_F(VocabularyFile, EveryOtherByteBelongsToItsEntry) {
+  EXPECT_TRUE(Near(Ids("\xef\xbb\xbfone\ntwo words\r\r\nthree\n"), Vec<int64_t>({-1, -1, 2})));
+  EXPECT_TRUE(Near(Ids("one\rtwo words\rthree\r"), Vec<int64_t>({-1, -1, -1})));
+  for (const std::string first : {"ID1-TFL3", "PK\3\4", "\x1f\x8b", "\xff\xfe", "version https://git-lfs"}) {
+    EXPECT_TRUE(Near(Ids(first + "\none\n"), Vec<int64_t>({1, -1, -1}))) << first;
+  }
+}
+
+TEST_F(VocabularyFile, TheOffsetAlsoShiftsAColumnOfInt32) {
+  std::ofstream(path_) << "one\t1\n";
+  TestGraph g;
+  const std::string table = g.Op("HashTableV2", {}, {{"key_dtype", DT_STRING}, {"value_dtype", DT_INT32}});
+  RunTarget(g, g.Op("InitializeTableFromTextFileV2", {table, g.Constant(Tensor(path_))},
+                    {{"key_index", 0}, {"value_index", 1}, {"offset", 5}}));
+  EXPECT_TRUE(
+      Near(g.Fetch(g.Op("LookupTableFindV2", {table, g.Constant(Tensor("one")), g.Constant(Tensor(-1))})), Tensor(6)));
 }
 
 TEST_F(VocabularyFile, TakesColumnsAnOffsetAndASize) {
@@ -135,11 +152,10 @@ TEST_F(VocabularyFile, TakesColumnsAnOffsetAndASize) {
 }
 
 TEST_F(VocabularyFile, SaysWhatIsWrong) {
-  ExpectRefused("", "is empty");
+  ExpectRefused("", "has no entries");
   ExpectRefused("one\n\nthree\n", "line 2");
   ExpectRefused("one\none\n", "two values");
-  ExpectRefused(std::string("\xff\xfeo\0n\0e\0", 8), "UTF-8");
-  ExpectRefused("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull");
+  ExpectRefused("one\n\n", "line 2");
   ExpectRefused("one\t1\nthree\tx\n", "line 2", {{"key_index", 0}, {"value_index", 1}});
   ExpectRefused("one\t1\nthree\n", "columns", {{"key_index", 0}, {"value_index", 1}});
   ExpectRefused("one\n", "vocab_size", {{"key_index", -2}, {"value_index", -1}, {"vocab_size", 2}});

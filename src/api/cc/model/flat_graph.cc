@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "graph/implementations.h"
 #include "runnel/node_def_util.h"
 #include "runnel/op_registry.h"
 #include "runnel/tensor_id.h"
@@ -72,7 +73,8 @@ const OpDef* SignatureOfOp(const NodeDef& node, const FunctionIndex& functions) 
 
 FlatGraph::FlatGraph(const GraphDef& source, ModelSignature signature) : signature_(std::move(signature)) {
   const std::vector<const NodeDef*> needed = NodeIndex(source.node()).Needed(signature_.outputs, signature_.inputs);
-  const FunctionIndex functions(source.library());
+  const FunctionDefLibrary library = WithCpuImplementations(source.library());
+  const FunctionIndex functions(library);
   for (const FunctionDef* function : functions.Needed(needed)) *def_.mutable_library()->add_function() = *function;
   *def_.mutable_versions() = source.versions();
   bool has_frames = false;
