@@ -75,7 +75,8 @@ std::vector<std::string> CheckpointSeeds() {
   const std::string data = ReadWholeFile(prefix + ".data-00000-of-00001") + std::string(kSeparator);
   const auto spelled_out = [&](const std::string& path) {
     std::string parts = data;
-    for (const auto& [key, value] : ReadTable(path, "a table")) parts += Format("{0}{2}{1}{2}", key, value, kSeparator);
+    for (const auto& [key, value] : ReadTable(InputFile(path), "a table"))
+      parts += Format("{0}{2}{1}{2}", key, value, kSeparator);
     return parts;
   };
   const std::string index = CheckpointIndexPath(prefix);

@@ -90,8 +90,8 @@ TF_CAPI_EXPORT TF_Session* RunnelLoadSessionFromMemory(const TF_SessionOptions* 
                                                        TF_Graph* graph, TF_Buffer* meta_graph_def, TF_Status* status);
 
 // Writes the session's graph, variables and lookup tables as a SavedModel that TensorFlow loads too. A session that
-// was loaded keeps its model's tags, assets, init op and signatures, to which `signatures` are added. Any other gets
-// the tag "serve". A failure leaves an earlier model in the folder as it was.
+// was loaded keeps all of its model, to which `signatures` are added. Any other gets the tag "serve". The folder's
+// other files stay, and a failure leaves it with all of the earlier model or all of the new.
 TF_CAPI_EXPORT void RunnelSaveModel(TF_Session* session, const char* folder, const RunnelSignature* signatures,
                                     int num_signatures, TF_Status* status);
 

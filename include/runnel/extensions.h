@@ -63,8 +63,8 @@ struct Signature {
 };
 
 // Writes the session's graph, variables and lookup tables as a SavedModel that TensorFlow loads too. A session that
-// was loaded keeps its model's tags, assets, init op and signatures, to which `signatures` are added. Any other gets
-// the tag "serve". A failure leaves an earlier model in the folder as it was.
+// was loaded keeps all of its model, to which `signatures` are added. Any other gets the tag "serve". The folder's
+// other files stay, and a failure leaves it with all of the earlier model or all of the new.
 RUNNEL_API Status SaveModel(Session& session, std::string_view folder, const std::vector<Signature>& signatures = {});
 RUNNEL_API Status SaveModel(const ClientSession& session, std::string_view folder,
                             const std::vector<Signature>& signatures);

@@ -15,8 +15,4 @@ inline constexpr char kAssetsCollection[] = "saved_model_assets";
 
 std::vector<AssetFileDef> AssetsOf(const MetaGraphDef& def);
 
-// TensorFlow 1 lists assets in a collection of Any messages, which CollectionDef keeps as an unknown field. Text has no
-// such fields, so this reads them from the `text` that `model` was parsed from, and adds them as asset_file_def.
-void AddAssetsFromText(std::string_view text, std::string_view source, SavedModel& model);
-
 }  // namespace runnel

@@ -16,7 +16,8 @@
 
 namespace runnel {
 
-// Safe from many threads. Errors name the file.
+// Reads the checkpoint as it was when it was opened, whatever is saved over it. Safe from many threads. Errors name the
+// file.
 class CheckpointReader {
  public:
   struct Entry {
@@ -34,6 +35,8 @@ class CheckpointReader {
   static std::unique_ptr<CheckpointReader> Open(std::string_view prefix);
   virtual ~CheckpointReader() = default;
 
+  // False once a V2 checkpoint has been replaced.
+  virtual bool IsCurrent() const { return true; }
   const Entries& entries() const { return entries_; }
   // NOT_FOUND if there is none.
   const Entry& entry(std::string_view name) const;

@@ -8,13 +8,15 @@
 #include <string_view>
 
 #include "formats/checkpoint.h"
+#include "formats/files.h"
 #include "runnel/proto/tensor_bundle.pb.h"
 
 namespace runnel {
 
 // The index of a V2 checkpoint.
 struct BundleIndex {
-  static BundleIndex Read(std::string_view prefix);
+  static BundleIndex Read(const InputFile& file);
+  static BundleIndex Read(std::string_view prefix) { return Read(InputFile(CheckpointIndexPath(prefix))); }
 
   int shards = 0;
   std::map<std::string, BundleEntryProto, std::less<>> entries;

@@ -13,6 +13,7 @@
 #include "formats/checkpoint_internal.h"
 #include "formats/crc32c.h"
 #include "formats/files.h"
+#include "formats/folder_lock.h"
 #include "formats/proto_io.h"
 #include "formats/table.h"
 #include "formats/wrong_files.h"
@@ -24,6 +25,9 @@ namespace {
 constexpr int64_t kChunkBytes = 192 << 10;
 // Less than this is read before a worker could be started.
 constexpr int64_t kParallelBytes = 2 << 20;
+// A process may have few files open. Further shards are opened when they are read, and their checksums tell if they
+// have been replaced by then.
+constexpr int kMostHeldShards = 128;
 
 [[noreturn]] void FailDamaged(const InputFile& shard, std::string_view cause) {
   const std::string known = RecognizeWrongFile(shard.Head());
@@ -95,7 +99,11 @@ void AllocateTogether(Span<const size_t> chosen, std::vector<Tensor>& tensors, T
 
 class V2Reader final : public CheckpointReader {
  public:
-  explicit V2Reader(std::string_view prefix) : CheckpointReader(prefix), index_(BundleIndex::Read(prefix)) {
+  explicit V2Reader(std::string_view prefix)
+      : CheckpointReader(prefix), index_file_(CheckpointIndexPath(prefix)), index_(BundleIndex::Read(index_file_)) {
+    // A file that cannot be opened is an error only for the tensors in it.
+    for (int i = 0; i < std::min(index_.shards, kMostHeldShards); ++i)
+      CatchBadInput([&] { held_.try_emplace(i, ShardPath(prefix, i, index_.shards)); }).IgnoreError();
     for (const auto& [key, stored] : index_.entries) {
       if (key[0] == '\0') continue;  // A slice.
       const Status status = CatchBadInput([&, &key = key, &stored = stored] {
@@ -106,6 +114,8 @@ class V2Reader final : public CheckpointReader {
       if (!status.ok()) FailEntry(key, status.message());
     }
   }
+
+  bool IsCurrent() const override { return index_file_.IsCurrent(); }
 
  private:
   struct Source {
@@ -127,6 +137,7 @@ class V2Reader final : public CheckpointReader {
   }
 
   const InputFile& Shard(int shard, Shards& open) const {
+    if (const auto found = held_.find(shard); found != held_.end()) return found->second;
     if (const auto found = open.find(shard); found != open.end()) return found->second;
     const std::string path = ShardPath(prefix_, shard, index_.shards);
     if (!PathExists(path)) {
@@ -225,7 +236,9 @@ class V2Reader final : public CheckpointReader {
     return tensors;
   }
 
+  const InputFile index_file_;
   const BundleIndex index_;
+  Shards held_;
 };
 
 }  // namespace
@@ -239,9 +252,9 @@ uint32_t CrcOfLength(uint64_t length, uint32_t before) {
                 before);
 }
 
-BundleIndex BundleIndex::Read(std::string_view prefix) {
-  const std::string path = CheckpointIndexPath(prefix);
-  const Table table = ReadTable(path, "a checkpoint's index");
+BundleIndex BundleIndex::Read(const InputFile& file) {
+  const std::string& path = file.path();
+  const Table table = ReadTable(file, "a checkpoint's index");
   BundleHeaderProto header;
   bool sound = table.contains("") && ParseBinaryProto(table.begin()->second, header);
   if (header.endianness() != BundleHeaderProto::LITTLE || header.version().min_consumer() > 1) {
@@ -258,7 +271,17 @@ BundleIndex BundleIndex::Read(std::string_view prefix) {
 }
 
 std::unique_ptr<CheckpointReader> OpenV2Checkpoint(std::string_view prefix) {
-  return std::make_unique<V2Reader>(prefix);
+  // A save replaces the index before it touches the data files that the index names. So those that were opened belong
+  // to it if it is still in place afterwards.
+  constexpr int kAttemptsAlone = 3;
+  constexpr int kMostAttempts = 100;
+  std::optional<FolderLock> lock;
+  for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
+    auto reader = std::make_unique<V2Reader>(prefix);
+    if (reader->IsCurrent()) return reader;
+    if (attempt == kAttemptsAlone) lock.emplace(FolderOf(prefix), FolderLock::Kind::kShared);
+  }
+  Fail(StatusCode::kAborted, "the checkpoint '{}' keeps being replaced while it is opened; try again", prefix);
 }
 
 }  // namespace runnel

@@ -15,7 +15,7 @@ class V1Reader final : public CheckpointReader {
  public:
   V1Reader(std::string_view pattern, Span<const std::string> paths) : CheckpointReader(pattern) {
     for (const std::string& path : paths) {
-      Table table = ReadTable(path, "a checkpoint");
+      Table table = ReadTable(InputFile(path), "a checkpoint");
       SavedTensorSlices header;
       const Status status = CatchBadInput([&] {
         Require(table.contains("") && ParseBinaryProto(table.begin()->second, header), "it lists no tensors");

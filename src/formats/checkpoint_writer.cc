@@ -8,6 +8,7 @@
 #include "formats/checkpoint_internal.h"
 #include "formats/crc32c.h"
 #include "formats/files.h"
+#include "formats/folder_lock.h"
 #include "formats/proto_io.h"
 #include "formats/table.h"
 
@@ -35,18 +36,24 @@ void Publish(const BundleIndex& index, Span<const std::string> data_files, std::
   AtomicFile final_index(index_path);
   WriteIndex(index, shards, final_index);
 
-  int earlier_shards = -1;
+  const FolderLock lock(FolderOf(prefix), FolderLock::Kind::kExclusive);
+  int earlier_shards = 0;
   if (PathExists(index_path)) CatchBadInput([&] { earlier_shards = BundleIndex::Read(prefix).shards; }).IgnoreError();
-  int linked = 0;
-  if (earlier_shards == shards) {
+  const bool same_names = earlier_shards == shards;
+  if (same_names) {
     AtomicFile interim_index(index_path);
     WriteIndex(index, shards + 1, interim_index);
-    while (linked < shards && LinkFile(data_files[linked], ShardPath(prefix, linked, shards + 1))) ++linked;
-    if (linked == shards) interim_index.Commit();
+    for (int i = 0; i < shards; ++i) LinkOrCopyFile(data_files[i], ShardPath(prefix, i, shards + 1));
+    interim_index.Commit();
   }
-  for (int i = 0; i < shards; ++i) RenameFile(data_files[i], ShardPath(prefix, i, shards));
+  for (int i = 0; i < shards; ++i) {
+    // Where the earlier checkpoint is merged into the new, it keeps its files until the switch.
+    const bool in_use = !same_names && data_files[i].starts_with(Format("{}.data-", prefix));
+    (in_use ? LinkOrCopyFile : RenameFile)(data_files[i], ShardPath(prefix, i, shards));
+  }
   final_index.Commit();
-  for (int i = 0; i < linked; ++i) TryRemove(ShardPath(prefix, i, shards + 1));
+  const int unused = same_names ? shards + 1 : earlier_shards;
+  for (int i = 0; i < unused && PathExists(ShardPath(prefix, i, unused)); ++i) TryRemove(ShardPath(prefix, i, unused));
 }
 
 uint32_t AppendStrings(const Tensor& tensor, AtomicFile& file) {

@@ -52,6 +52,13 @@ void WriteAll(int descriptor, std::string_view bytes, std::string_view path) {
 
 }  // namespace
 
+bool IsAtPath(int descriptor, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_dev == named.st_dev &&
+         opened.st_ino == named.st_ino;
+}
+
 std::string JoinPath(std::string_view folder, std::string_view name) {
   return Format(folder.empty() || folder.ends_with('/') ? "{}{}" : "{}/{}", folder, name);
 }
@@ -83,6 +90,12 @@ bool IsFolder(std::string_view path) {
   return stat(Local(path).c_str(), &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+FileStamp StampOf(std::string_view path) {
+  struct stat info{};
+  if (MemoryFolder::IsMemoryPath(path) || stat(Local(path).c_str(), &info) != 0) return {};
+  return {info.st_size, info.st_mtim.tv_sec * 1'000'000'000 + info.st_mtim.tv_nsec};
+}
+
 void MakeFolders(std::string_view path) {
   if (path.empty() || IsFolder(path)) return;
   const std::string local = Local(path);
@@ -106,9 +119,21 @@ void RenameFile(std::string_view from, std::string_view to) {
   SyncFolder(FolderOf(target));
 }
 
-bool LinkFile(std::string_view from, std::string_view to) {
+void CopyFile(std::string_view from, std::string_view to) {
+  constexpr int64_t kChunkBytes = 1 << 20;
+  const InputFile source(from);
+  AtomicFile copy(to);
+  for (std::string chunk; copy.size() < source.size();) {
+    chunk.resize(std::min(kChunkBytes, source.size() - copy.size()));
+    source.ReadAt(copy.size(), chunk.data(), std::ssize(chunk));
+    copy.Append(chunk);
+  }
+  copy.Commit();
+}
+
+void LinkOrCopyFile(std::string_view from, std::string_view to) {
   TryRemove(to);
-  return link(Local(from).c_str(), Local(to).c_str()) == 0;
+  if (link(Local(from).c_str(), Local(to).c_str()) != 0) CopyFile(from, to);
 }
 
 void TryRemove(std::string_view path) noexcept {
@@ -169,6 +194,8 @@ InputFile::InputFile(std::string_view path) : path_(path) {
 InputFile::~InputFile() {
   if (!memory_) close(descriptor_);
 }
+
+bool InputFile::IsCurrent() const { return memory_ || IsAtPath(descriptor_, Local(path_)); }
 
 void InputFile::ReadAt(int64_t offset, void* to, int64_t count) const {
   for (int64_t done = 0; done < count;) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "formats/memory_folder.h"
@@ -28,20 +29,29 @@ std::string AbsolutePath(std::string_view path);
 
 bool PathExists(std::string_view path);
 bool IsFolder(std::string_view path);
+// The size and the time of the last change, by which to tell later whether a file is still the same. Zeros if it is
+// missing or in memory.
+using FileStamp = std::pair<int64_t, int64_t>;
+FileStamp StampOf(std::string_view path);
 // Makes the folder and those above it, where they are missing.
 void MakeFolders(std::string_view path);
 // Returns once the folder's list of names is on the disk, as far as the file system can tell.
 void SyncFolder(std::string_view path);
 // Replaces `to`, and returns once the change is on the disk.
 void RenameFile(std::string_view from, std::string_view to);
-// Gives a file a second name, replacing `to`. False where the file system cannot.
-bool LinkFile(std::string_view from, std::string_view to);
+// Replaces `to` in one step.
+void CopyFile(std::string_view from, std::string_view to);
+// Gives a file a second name or, where the file system cannot, a copy. `to` is missing for a moment.
+void LinkOrCopyFile(std::string_view from, std::string_view to);
 // Removes a file or an empty folder, if it can.
 void TryRemove(std::string_view path) noexcept;
 // Sorted. Unlike std::filesystem's iterators in GCC 12, this does not end the process when memory runs out.
 std::vector<std::string> NamesInFolder(std::string_view folder);
 // The sorted paths that match a shell pattern.
 std::vector<std::string> MatchingPaths(std::string_view pattern);
+
+// Whether a local path leads to this open file or folder.
+bool IsAtPath(int descriptor, const std::string& path);
 
 // An open file. Reads are safe from many threads.
 class InputFile {
@@ -54,6 +64,8 @@ class InputFile {
   const std::string& path() const { return path_; }
   // When it was opened.
   int64_t size() const { return size_; }
+  // Whether the path still leads to this file.
+  bool IsCurrent() const;
   // DATA_LOSS if the file ends too soon.
   void ReadAt(int64_t offset, void* to, int64_t count) const;
   // Enough of the first bytes to tell what kind of file it is.

@@ -5,9 +5,11 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/message.h>
 #include <google/protobuf/text_format.h>
+#include <google/protobuf/unknown_field_set.h>
 #include <google/protobuf/wire_format_lite.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "base/error.h"
 #include "formats/files.h"
@@ -31,19 +33,40 @@ class FirstError final : public pb::io::ErrorCollector {
   std::string text;
 };
 
-// Looks for the type of a spelled-out Any beside the message that is parsed. The fields of an unknown one are skipped.
+// Looks for the type of a spelled-out Any beside the message that is parsed, and then among our twins of TensorFlow's.
 class AnyFinder final : public pb::TextFormat::Finder {
  public:
   explicit AnyFinder(const pb::Message& root) : pool_(*root.GetDescriptor()->file()->pool()) {}
-  const pb::Descriptor* FindAnyType(const pb::Message& any, const std::string& /*prefix*/,
+  const pb::Descriptor* FindAnyType(const pb::Message& /*any*/, const std::string& /*prefix*/,
                                     const std::string& name) const override {
+    constexpr std::string_view kPackage = "tensorflow.";
     const pb::Descriptor* found = pool_.FindMessageTypeByName(name);
-    return found != nullptr ? found : any.GetDescriptor();
+    if (found != nullptr || !name.starts_with(kPackage)) return found;
+    return pool_.FindMessageTypeByName("runnel." + name.substr(kPackage.size()));
   }
 
  private:
   const pb::DescriptorPool& pool_;
 };
+
+// The way to the first field that the message's type does not declare, such as "node[3].field 9", or "".
+std::string FindUnknownField(const pb::Message& message) {
+  const pb::Reflection& reflection = *message.GetReflection();
+  if (const pb::UnknownFieldSet& unknown = reflection.GetUnknownFields(message); !unknown.empty())
+    return Format("field {}", unknown.field(0).number());
+  std::vector<const pb::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const pb::FieldDescriptor* field : fields) {
+    if (field->cpp_type() != pb::FieldDescriptor::CPPTYPE_MESSAGE) continue;
+    const bool many = field->is_repeated();
+    for (int i = 0; i < (many ? reflection.FieldSize(message, field) : 1); ++i) {
+      const std::string inner = FindUnknownField(many ? reflection.GetRepeatedMessage(message, field, i)
+                                                      : reflection.GetMessage(message, field));
+      if (!inner.empty()) return Format(many ? "{0}[{2}].{1}" : "{0}.{1}", std::string(field->name()), inner, i);
+    }
+  }
+  return "";
+}
 
 std::string KindOf(const pb::MessageLite& message) {
   const std::string name(message.GetTypeName());
@@ -59,6 +82,16 @@ bool LooksLikeText(std::string_view bytes) {
 
 pb::io::CodedInputStream StreamOf(std::string_view bytes) {
   return pb::io::CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
+}
+
+// Whether whole messages lie within each other more than `levels` deep.
+bool NestsDeeper(std::string_view bytes, int levels) {
+  bool deeper = levels < 0;
+  return ForEachField(bytes,
+                      [&](int /*number*/, std::string_view payload, std::string_view /*whole*/) {
+                        deeper = deeper || ((levels == 0 || !payload.empty()) && NestsDeeper(payload, levels - 1));
+                      }) &&
+         deeper;
 }
 
 void ParseBinaryFile(std::string_view bytes, pb::MessageLite& message, std::string_view path) {
@@ -87,6 +120,8 @@ std::string WhyNotBinaryProto(std::string_view bytes, const pb::MessageLite& mes
   if (RecognizeWrongFile(head, path).empty()) {
     if (bytes.size() > 16 && LooksLikeText(bytes))
       return Format("{} is text, where a binary {} is needed", subject, kind);
+    if (NestsDeeper(bytes, kMaxProtoNesting))
+      return Format("{} has messages nested over the limit of {} deep", subject, kMaxProtoNesting);
     if (kind == "GraphDef" && bytes.starts_with("\x08\x01\x12")) {
       return Format("{} is the saved_model.pb of a SavedModel; load its folder as a SavedModel instead", subject);
     }
@@ -97,13 +132,17 @@ std::string WhyNotBinaryProto(std::string_view bytes, const pb::MessageLite& mes
 void ParseTextProto(std::string_view text, pb::Message& message, std::string_view source) {
   Require(text.size() <= kMaxProtoBytes, "'{}' is over the limit of 2 GiB", source);
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  // Protobuf ends a comment only at LF, and would take all that follows one in such a file for more of it.
+  std::string with_lf;
+  if (text.find('\n') == text.npos && text.find('\r') != text.npos) {
+    std::ranges::replace(with_lf = text, '\r', '\n');
+    text = with_lf;
+  }
   FirstError error;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   const AnyFinder finder(message);
   parser.SetFinder(&finder);
-  parser.AllowUnknownField(true);
-  parser.AllowUnknownExtension(true);
   parser.SetRecursionLimit(kMaxProtoNesting);
   pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
   [[maybe_unused]] const QuietProtobuf silence;
@@ -115,6 +154,18 @@ void ParseTextProto(std::string_view text, pb::Message& message, std::string_vie
     Fail(StatusCode::kDataLoss, "'{}' is binary, where a {} in text format is needed", source, KindOf(message));
   }
   Fail(StatusCode::kDataLoss, "{}:{}", source, error.text);
+}
+
+std::string PrintTextProto(const pb::Message& message, std::string_view path) {
+  if (const std::string unknown = FindUnknownField(message); !unknown.empty()) {
+    Fail(StatusCode::kUnimplemented,
+         "'{}': text would lose {} of the {}, which is from another release and has no name in this one; keep the "
+         "binary form",
+         path, unknown, KindOf(message));
+  }
+  std::string text;
+  Require(pb::TextFormat::PrintToString(message, &text), "'{}': cannot print the {}", path, KindOf(message));
+  return text;
 }
 
 bool ForEachField(std::string_view bytes, FunctionRef<void(int, std::string_view, std::string_view)> visit) {
@@ -157,10 +208,11 @@ std::string Serialize(const pb::MessageLite& message) {
   return bytes;
 }
 
-std::string ReadProtoBytes(std::string_view path) {
-  const InputFile file(path);
-  Require(file.size() <= kMaxProtoBytes, "'{}' has {} bytes, over the limit of 2 GiB for a protocol buffer", path,
-          file.size());
+std::string ReadProtoBytes(std::string_view path) { return ReadProtoBytes(InputFile(path)); }
+
+std::string ReadProtoBytes(const InputFile& file) {
+  Require(file.size() <= kMaxProtoBytes, "'{}' has {} bytes, over the limit of 2 GiB for a protocol buffer",
+          file.path(), file.size());
   return file.ReadAll();
 }
 
@@ -186,9 +238,7 @@ void WriteBinaryProtoFile(std::string_view path, const pb::MessageLite& message)
 }
 
 void WriteTextProtoFile(std::string_view path, const pb::Message& message) {
-  std::string text;
-  Require(pb::TextFormat::PrintToString(message, &text), "cannot print the {} for '{}'", KindOf(message), path);
-  WriteWholeFile(path, text);
+  WriteWholeFile(path, PrintTextProto(message, path));
 }
 
 }  // namespace runnel

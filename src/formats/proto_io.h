@@ -17,6 +17,8 @@ class MessageLite;
 
 namespace runnel {
 
+class InputFile;
+
 // What the format allows.
 inline constexpr int64_t kMaxProtoBytes = std::numeric_limits<int32_t>::max();
 // Messages within messages, in text as protobuf has it in binary.
@@ -28,8 +30,10 @@ bool MergeBinaryProto(std::string_view bytes, google::protobuf::MessageLite& mes
 // A sentence on why those failed, for the bytes of `path` if there is one.
 std::string WhyNotBinaryProto(std::string_view bytes, const google::protobuf::MessageLite& message,
                               std::string_view path = "");
-// Takes a BOM and CRLF, and skips unknown fields. An error is DATA_LOSS, as "source:line:column: cause".
+// Takes a BOM and any line ends, and no unknown field. An error is DATA_LOSS, as "source:line:column: cause".
 void ParseTextProto(std::string_view text, google::protobuf::Message& message, std::string_view source);
+// UNIMPLEMENTED, naming `path`, if the message has a field that text has no name for.
+std::string PrintTextProto(const google::protobuf::Message& message, std::string_view path);
 
 // Calls visit(number, payload, whole) for each field of a serialized message, without decoding any. `payload` is empty
 // unless the field is length-delimited, and `whole` includes the tag. False if the bytes are malformed.
@@ -43,6 +47,7 @@ std::string Serialize(const google::protobuf::MessageLite& message);
 
 // The bytes of a file, refused unread if it is too large for a message.
 std::string ReadProtoBytes(std::string_view path);
+std::string ReadProtoBytes(const InputFile& file);
 
 // Bad contents are DATA_LOSS.
 void ReadBinaryProtoFile(std::string_view path, google::protobuf::MessageLite& message);

@@ -1,5 +1,10 @@
 #include "formats/saved_model.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "base/error.h"
@@ -13,8 +18,6 @@
 
 namespace runnel {
 namespace {
-
-constexpr std::string_view kTextName = "saved_model.pbtxt";
 
 std::string Describe(const TagSet& tags) {
   std::string text;
@@ -46,6 +49,26 @@ bool ReadInfo(std::string_view meta_graph, MetaGraphDef::MetaInfoDef& info) {
   return walked && sound;
 }
 
+// The fields of a serialized message that `wanted` picks by their numbers.
+std::string FieldsOf(std::string_view bytes, FunctionRef<bool(int)> wanted) {
+  std::string fields;
+  ForEachField(bytes, [&](int number, std::string_view /*payload*/, std::string_view whole) {
+    if (wanted(number)) fields += whole;
+  });
+  return fields;
+}
+
+// A message as a field of another, or nothing if it is empty.
+std::string AsField(int number, std::string_view message) {
+  if (message.empty()) return "";
+  using Wire = google::protobuf::internal::WireFormatLite;
+  using Output = google::protobuf::io::CodedOutputStream;
+  uint8_t head[16];
+  uint8_t* end = Output::WriteTagToArray(Wire::MakeTag(number, Wire::WIRETYPE_LENGTH_DELIMITED), head);
+  end = Output::WriteVarint64ToArray(message.size(), end);
+  return std::string(head, end).append(message);
+}
+
 // What a path that is not a SavedModel's folder is instead.
 std::string WhyNoModel(std::string_view path) {
   if (!PathExists(path)) return "there is no such folder";
@@ -56,7 +79,13 @@ std::string WhyNoModel(std::string_view path) {
            (known.empty() ? "is a file, but a SavedModel is a folder; import a frozen graph as a GraphDef" : known);
   }
   if (PathExists(JoinPath(path, "saved_model.cpb"))) return "models in chunks (saved_model.cpb) are not supported";
-  for (const std::string& inside : MatchingPaths(JoinPath(path, "*"))) {
+  // Of a served model's numbered versions the highest is in use, so that comes first.
+  std::vector<std::string> contents = MatchingPaths(JoinPath(path, "*"));
+  std::ranges::stable_sort(contents, std::greater(), [](const std::string& inside) {
+    const std::string name(BaseNameOf(inside));
+    return name.find_first_not_of("0123456789") == std::string::npos ? std::strtoll(name.c_str(), nullptr, 10) : -1;
+  });
+  for (const std::string& inside : contents) {
     if (IsFolder(inside) && HasSavedModelFile(inside)) return Format("give the folder '{}' within it", inside);
     for (const std::string_view extension : {".keras", ".h5", ".tflite", ".onnx"}) {
       if (!inside.ends_with(extension) || IsFolder(inside)) continue;
@@ -69,24 +98,21 @@ std::string WhyNoModel(std::string_view path) {
 
 }  // namespace
 
-bool HasSavedModelFile(std::string_view folder) {
-  return PathExists(JoinPath(folder, kSavedModelFile)) || PathExists(JoinPath(folder, kTextName));
+std::string ReadSavedModelBytes(const ModelFolder& folder) {
+  const InputFile* file = folder.model_file();
+  if (file == nullptr) {
+    Fail(StatusCode::kNotFound, "Could not find SavedModel at '{}': {}", folder.path(), WhyNoModel(folder.path()));
+  }
+  std::string bytes = ReadProtoBytes(*file);
+  if (file->path().ends_with(kSavedModelFile)) return bytes;
+  SavedModel model;
+  ParseTextProto(bytes, model, file->path());
+  return Serialize(model);
 }
 
-std::string VariablesPrefix(std::string_view folder) { return JoinPath(folder, "variables/variables"); }
-
-SavedMetaGraph SavedMetaGraph::Read(std::string_view folder, const TagSet& tags) {
-  if (const std::string path = JoinPath(folder, kSavedModelFile); PathExists(path))
-    return {ReadProtoBytes(path), path, tags};
-  const std::string path = JoinPath(folder, kTextName);
-  if (!PathExists(path)) {
-    Fail(StatusCode::kNotFound, "Could not find SavedModel at '{}': {}", folder, WhyNoModel(folder));
-  }
-  SavedModel model;
-  const std::string text = ReadProtoBytes(path);
-  ParseTextProto(text, model, path);
-  AddAssetsFromText(text, path, model);
-  return {Serialize(model), path, tags};
+SavedMetaGraph SavedMetaGraph::Read(const ModelFolder& folder, const TagSet& tags) {
+  std::string bytes = ReadSavedModelBytes(folder);
+  return {std::move(bytes), folder.model_file()->path(), tags};
 }
 
 SavedMetaGraph::SavedMetaGraph(std::string contents, std::string_view source, const TagSet& tags)
@@ -124,6 +150,26 @@ SavedMetaGraph::SavedMetaGraph(std::string contents, std::string_view source, co
   Fail(StatusCode::kNotFound, "'{}' has no graph with the tags {}; load it with {}", source, Describe(tags), offered);
 }
 
+std::string SavedMetaGraph::Remainder() const {
+  std::string info;
+  ForEachField(serialized_, [&](int number, std::string_view payload, std::string_view /*whole*/) {
+    if (number != MetaGraphDef::kMetaInfoDefFieldNumber) return;
+    info += FieldsOf(payload, [](int field) { return field == MetaGraphDef::MetaInfoDef::kStrippedOpListFieldNumber; });
+  });
+  std::string graph;
+  ForEachField(graph_, [&](int number, std::string_view payload, std::string_view whole) {
+    if (number == GraphDef::kLibraryFieldNumber) {
+      graph += AsField(number, FieldsOf(payload, [](int field) {
+                         return field > FunctionDefLibrary::kRegisteredGradientsFieldNumber;
+                       }));
+    } else if (number != GraphDef::kNodeFieldNumber && number != GraphDef::kVersionsFieldNumber) {
+      graph += whole;
+    }
+  });
+  return AsField(MetaGraphDef::kObjectGraphDefFieldNumber, object_graph_) +
+         AsField(MetaGraphDef::kMetaInfoDefFieldNumber, info) + AsField(MetaGraphDef::kGraphDefFieldNumber, graph);
+}
+
 void SavedMetaGraph::ImportInto(Graph& graph) const {
   GraphDef nodes;
   FunctionDefLibrary gradients;
@@ -149,6 +195,7 @@ void SavedMetaGraph::ImportInto(Graph& graph) const {
       ThrowIfError(graph.mutable_flib_def()->AddSerializedFunctionDef(function, share ? contents_ : nullptr));
     }
     ThrowIfError(ConvertGraphDefToGraph({.allow_internal_ops = true}, std::move(nodes), &graph));
+    graph.mutable_flib_def()->set_saved_objects(object_graph_);
   } catch (...) {
     RethrowWithContext(Format("cannot load '{}'", source_));
   }

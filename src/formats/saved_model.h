@@ -8,13 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/model_folder.h"
 #include "runnel/proto/meta_graph.pb.h"
 
 namespace runnel {
 
 class Graph;
-
-inline constexpr std::string_view kSavedModelFile = "saved_model.pb";
 
 using TagSet = std::set<std::string>;
 
@@ -23,7 +22,8 @@ using TagSet = std::set<std::string>;
 class SavedMetaGraph {
  public:
   // Errors say what is wrong with the folder or the file, and what to do about it.
-  static SavedMetaGraph Read(std::string_view folder, const TagSet& tags);
+  static SavedMetaGraph Read(const ModelFolder& folder, const TagSet& tags);
+  static SavedMetaGraph Read(std::string_view folder, const TagSet& tags) { return Read(ModelFolder(folder), tags); }
   // From the contents of a saved_model.pb. `source` names them in errors.
   SavedMetaGraph(std::string contents, std::string_view source, const TagSet& tags);
 
@@ -34,6 +34,8 @@ class SavedMetaGraph {
   const MetaGraphDef& def() const { return def_; }
   // A SavedObjectGraph; empty for a model of TensorFlow 1.
   std::string_view serialized_object_graph() const { return object_graph_; }
+  // A serialized MetaGraphDef with all that neither def() nor the imported graph has.
+  std::string Remainder() const;
 
   // Adds the nodes and functions to a graph that has none.
   void ImportInto(Graph& graph) const;
@@ -49,9 +51,7 @@ class SavedMetaGraph {
   MetaGraphDef def_;
 };
 
-// Whether the folder has either form of the model's file.
-bool HasSavedModelFile(std::string_view folder);
-// The prefix of the model's checkpoint.
-std::string VariablesPrefix(std::string_view folder);
+// The model's file in binary form. Errors are as for SavedMetaGraph::Read.
+std::string ReadSavedModelBytes(const ModelFolder& folder);
 
 }  // namespace runnel

@@ -79,8 +79,9 @@ bool Decode(std::string_view bytes, Table& entries) {
 
 }  // namespace
 
-Table ReadTable(std::string_view path, std::string_view expected) {
-  const std::string bytes = ReadWholeFile(path);
+Table ReadTable(const InputFile& file, std::string_view expected) {
+  const std::string& path = file.path();
+  const std::string bytes = file.ReadAll();
   Table entries;
   if (!FooterFits(bytes) || !Decode(bytes, entries))
     Fail(StatusCode::kDataLoss, "'{}' {}", path, ExplainBadFile(bytes.substr(0, 256), path, expected));

@@ -15,7 +15,7 @@ namespace runnel {
 using Table = std::map<std::string, std::string, std::less<>>;
 
 // Checks every block's checksum. `expected` names the kind of file in the DATA_LOSS error.
-Table ReadTable(std::string_view path, std::string_view expected);
+Table ReadTable(const InputFile& file, std::string_view expected);
 void WriteTable(const Table& table, AtomicFile& file);
 
 }  // namespace runnel

@@ -12,8 +12,6 @@
 namespace runnel {
 namespace {
 
-constexpr std::string_view kObjectGraphKey = "_CHECKPOINTABLE_OBJECT_GRAPH";
-
 // The edges that pass a variable without a value to a function.
 std::vector<const Edge*> UnsetArguments(const Graph& graph, const ResourceManager& resources) {
   std::vector<const Edge*> unset;
@@ -29,10 +27,14 @@ std::vector<const Edge*> UnsetArguments(const Graph& graph, const ResourceManage
   return unset;
 }
 
-// The object behind an argument, or -1. Captures come after the function's own arguments.
+}  // namespace
+
+// Captures come after the function's own arguments.
 int CapturedObject(const SavedObjectGraph& objects, const Edge& argument) {
   const NameAttrList* callee = nullptr;
-  if (!TryGetNodeAttr(argument.dst()->attrs(), "f", &callee)) return -1;
+  if (argument.IsControlEdge() || !argument.dst()->IsPartitionedCall() ||
+      !TryGetNodeAttr(argument.dst()->attrs(), "f", &callee))
+    return -1;
   const auto function = objects.concrete_functions().find(callee->name());
   if (function == objects.concrete_functions().end()) return -1;
   const auto& captures = function->second.bound_inputs();
@@ -40,26 +42,22 @@ int CapturedObject(const SavedObjectGraph& objects, const Edge& argument) {
   return position >= 0 ? captures[position] : -1;
 }
 
-// Empty if the object is no stored variable. A model's checkpoint numbers the objects as the model does.
-std::string_view KeyOf(const TrackableObjectGraph& stored, int object) {
+std::string_view KeyOfObject(const TrackableObjectGraph& stored, int object) {
   if (object < 0 || object >= stored.nodes_size()) return "";
   for (const auto& attribute : stored.nodes(object).attributes()) {
-    if (attribute.name() == "VARIABLE_VALUE") return attribute.checkpoint_key();
+    if (attribute.name() == kVariableAttribute) return attribute.checkpoint_key();
   }
   return "";
 }
 
-}  // namespace
-
-void BindCapturedVariables(const SavedMetaGraph& model, const Graph& graph, const CheckpointReader& checkpoint,
-                           Span<const RestoredVariable> restored, ResourceManager& resources) {
-  if (model.serialized_object_graph().empty() || !checkpoint.entries().contains(kObjectGraphKey)) return;
+void BindCapturedVariables(std::string_view saved_objects, std::string_view stored_objects, const Graph& graph,
+                           const CheckpointReader& checkpoint, Span<const RestoredVariable> restored,
+                           ResourceManager& resources) {
   const std::vector<const Edge*> unset = UnsetArguments(graph, resources);
   if (unset.empty()) return;
   SavedObjectGraph objects;
   TrackableObjectGraph stored;
-  if (!ParseBinaryProto(model.serialized_object_graph(), objects) ||
-      !ParseBinaryProto(checkpoint.Read(kObjectGraphKey).item<tstring>(), stored)) {
+  if (!ParseBinaryProto(saved_objects, objects) || !ParseBinaryProto(stored_objects, stored)) {
     Fail(StatusCode::kDataLoss, "the object graph is damaged; export the model again");
   }
 
@@ -69,7 +67,7 @@ void BindCapturedVariables(const SavedMetaGraph& model, const Graph& graph, cons
   }
   for (const Edge* argument : unset) {
     const Node& node = *argument->src();
-    const std::string_view key = KeyOf(stored, CapturedObject(objects, *argument));
+    const std::string_view key = KeyOfObject(stored, CapturedObject(objects, *argument));
     const auto entry = checkpoint.entries().find(key);
     if (entry == checkpoint.entries().end() || !VariableTakes(node, entry->second.dtype, entry->second.shape)) continue;
     if (const auto [holder, fresh] = holders.emplace(key, &node); fresh) {

@@ -16,13 +16,13 @@ namespace runnel {
 namespace {
 
 // Far more than any saver writes. They also end cycles.
-constexpr int kMaxCallDepth = 2;
+constexpr int kMaxCallDepth = 4;
 constexpr int kMaxIdentities = 16;
 
 // Where a tensor comes from. All null if that is not known.
 struct Origin {
   bool is_prefix = false;
-  const Node* variable = nullptr;
+  const Node* state = nullptr;  // A node of the graph that gives a variable or another resource.
   const NodeDef* producer = nullptr;
   int output = 0;
 };
@@ -49,19 +49,29 @@ class Tracer {
  public:
   explicit Tracer(const FunctionLibraryDefinition& library) : library_(library) {}
 
+  // Returns whether the body does nothing but copy into variables.
   bool Trace(const Body& body, int depth) {
-    return std::all_of(body.nodes.begin(), body.nodes.end(), [&](const NodeDef* node) {
-      const std::string& op = node->op();
-      if (op == "AssignVariableOp" || op == "Assign") return TraceAssignment(body, *node);
-      if (op == "StatefulPartitionedCall") return depth < kMaxCallDepth && TraceCall(body, *node, depth);
-      if (op == "RestoreV2") return TraceRead(body, *node);
-      return IsPassThrough(*node) || op == "Const" || op == "NoOp" || body.by_name.at(node->name()).variable != nullptr;
-    });
+    bool plain = true;
+    for (const NodeDef* node : body.nodes) plain = TraceNode(body, *node, depth) && plain;
+    return plain;
   }
 
   std::vector<RestoredVariable> restored;
+  std::vector<RestoredPart> parts;
 
  private:
+  bool TraceNode(const Body& body, const NodeDef& node, int depth) {
+    const std::string& op = node.op();
+    if (op == "AssignVariableOp" || op == "Assign") return TraceAssignment(body, node);
+    if (op == "StatefulPartitionedCall") return depth < kMaxCallDepth && TraceCall(body, node, depth);
+    if (op == "RestoreV2") return TraceRead(body, node);
+    if (op == "LookupTableImportV2") {
+      for (const int part : {0, 1}) TracePart(body, node, part);
+    }
+    const Node* state = body.by_name.at(node.name()).state;
+    return IsPassThrough(node) || op == "Const" || op == "NoOp" || (state != nullptr && NamesVariable(*state));
+  }
+
   // From "node", "node:1" or, in a function, "node:argument:1". Every op that is traced has one output argument.
   static Origin Follow(const Body& body, const NodeDef& node, int input, int hops = 0) {
     if (input >= node.input_size() || hops > kMaxIdentities) return {};
@@ -102,32 +112,46 @@ class Tracer {
     return true;
   }
 
+  bool IsRead(const Body& body, const Origin& value) {
+    return value.producer != nullptr && value.producer->op() == "RestoreV2" && TraceRead(body, *value.producer);
+  }
+
+  // The read that the node stores, from the input after `part`, in the resource of its first. Null if there is none.
+  RestoredVariable* TracePart(const Body& body, const NodeDef& node, int part) {
+    const Node* state = Follow(body, node, 0).state;
+    const Origin value = Follow(body, node, 1 + part);
+    if (state == nullptr || !IsRead(body, value)) return nullptr;
+    const auto [first, count] = reads_.at(value.producer);
+    if (value.output < 0 || value.output >= count) return nullptr;
+    RestoredVariable& read = restored[first + value.output];
+    parts.push_back({state, part, read.key, read.slice});
+    return &read;
+  }
+
   // With one assignment to each variable and no reads, the order does not matter.
   bool TraceAssignment(const Body& body, const NodeDef& node) {
-    const Node* variable = Follow(body, node, 0).variable;
-    const Origin value = Follow(body, node, 1);
-    if (variable == nullptr || value.producer == nullptr || value.producer->op() != "RestoreV2") return false;
-    if (!TraceRead(body, *value.producer) || !assigned_.insert(variable).second) return false;
-    const auto [first, count] = reads_.at(value.producer);
-    return value.output >= 0 && value.output < count &&
-           std::exchange(restored[first + value.output].variable, variable) == nullptr;
+    RestoredVariable* read = TracePart(body, node, 0);
+    const Node* variable = read != nullptr ? parts.back().node : nullptr;
+    return variable != nullptr && NamesVariable(*variable) && assigned_.insert(variable).second &&
+           std::exchange(read->variable, variable) == nullptr;
   }
 
   bool TraceCall(const Body& caller, const NodeDef& node, int depth) {
     const NameAttrList* callee = nullptr;
     const FunctionDef* function = TryGetNodeAttr(node, "f", &callee) ? library_.Find(callee->name()) : nullptr;
-    if (function == nullptr || !called_.insert(function).second || !RunsEveryAssignment(*function)) return false;
+    if (function == nullptr || !called_.insert(function).second) return false;
     Body body;
     for (int i = 0; i < function->signature().input_arg_size(); ++i) {
-      // What the caller computes would be looked up in the wrong body.
+      // What else the caller computes would be looked up in the wrong body.
       const Origin argument = Follow(caller, node, i);
-      body.given[function->signature().input_arg(i).name()] = {argument.is_prefix, argument.variable};
+      body.given[function->signature().input_arg(i).name()] =
+          IsRead(caller, argument) ? argument : Origin{argument.is_prefix, argument.state};
     }
     for (const NodeDef& inner : function->node_def()) {
       body.nodes.push_back(&inner);
       body.by_name[inner.name()].producer = &inner;
     }
-    return Trace(body, depth + 1);
+    return Trace(body, depth + 1) && RunsEveryAssignment(*function);
   }
 
   const FunctionLibraryDefinition& library_;
@@ -136,21 +160,30 @@ class Tracer {
   std::unordered_set<const FunctionDef*> called_;
 };
 
+Body BodyOf(const Graph& graph, const RunSpec& spec) {
+  Body body;
+  for (const Endpoint& feed : spec.feeds) body.given[feed.node->name()].is_prefix = &feed == spec.feeds.begin();
+  for (const Node* node : NodesNeededBy(graph, spec)) {
+    const bool is_state = NamesVariable(*node) || (node->num_inputs() == 0 && node->output_type(0) == DT_RESOURCE);
+    body.nodes.push_back(&node->def());
+    body.by_name[node->name()] = {.state = is_state ? node : nullptr, .producer = &node->def()};
+  }
+  return body;
+}
+
 }  // namespace
 
 std::optional<std::vector<RestoredVariable>> TraceRestore(const Graph& graph, const RunSpec& spec) {
-  Body body;
-  for (const Endpoint& feed : spec.feeds) {
-    if (feed.node->num_outputs() != 1) return {};
-    body.given[feed.node->name()].is_prefix = &feed == spec.feeds.begin();
-  }
-  for (const Node* node : NodesNeededBy(graph, spec)) {
-    body.nodes.push_back(&node->def());
-    body.by_name[node->name()] = {.variable = NamesVariable(*node) ? node : nullptr, .producer = &node->def()};
-  }
+  if (std::ranges::any_of(spec.feeds, [](const Endpoint& feed) { return feed.node->num_outputs() != 1; })) return {};
   Tracer tracer(graph.flib_def());
-  if (!tracer.Trace(body, 0)) return {};
+  if (!tracer.Trace(BodyOf(graph, spec), 0)) return {};
   return std::move(tracer.restored);
+}
+
+std::vector<RestoredPart> TraceRestoredParts(const Graph& graph, const RunSpec& spec) {
+  Tracer tracer(graph.flib_def());
+  tracer.Trace(BodyOf(graph, spec), 0);
+  return std::move(tracer.parts);
 }
 
 bool RestoreDirectly(Span<const RestoredVariable> variables, const CheckpointReader& checkpoint,

@@ -23,6 +23,17 @@ struct RestoredVariable {
 // anything else.
 std::optional<std::vector<RestoredVariable>> TraceRestore(const Graph& graph, const RunSpec& spec);
 
+// Where a restore op reads a variable (part 0), or the keys (0) or values (1) of a table.
+struct RestoredPart {
+  const Node* node;
+  int part;
+  std::string key;
+  std::string slice;
+};
+
+// As much as can be told of what the spec's targets restore, whatever else they do.
+std::vector<RestoredPart> TraceRestoredParts(const Graph& graph, const RunSpec& spec);
+
 // Returns false, having changed nothing, if a stored type or shape is not what the graph declares.
 bool RestoreDirectly(Span<const RestoredVariable> variables, const CheckpointReader& checkpoint,
                      ResourceManager& resources, ThreadPool& pool);

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "formats/files.h"
 #include "formats/memory_folder.h"
 #include "runnel/proto/meta_graph.pb.h"
 #include "runtime/graph_session.h"
@@ -69,6 +70,12 @@ class LoadedModel {
   const std::string init_op;               // Empty if there is none.
   std::vector<BoundSignature> signatures;  // Sorted by name, without the init and train ops.
   std::shared_ptr<MemoryFolder> memory;    // Keeps the assets of a model that came from memory.
+
+  // Only for saving it again.
+  std::string remainder;                // As SavedMetaGraph::Remainder gives it.
+  std::string stored_objects;           // The checkpoint's TrackableObjectGraph, if the model has an object graph.
+  std::vector<FileStamp> asset_stamps;  // In the order of `assets`.
+  int node_ids = 0;                     // The nodes from this id on were added since.
 };
 
 }  // namespace runnel

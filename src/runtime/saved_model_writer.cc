@@ -13,12 +13,15 @@
 #include "formats/saved_model.h"
 #include "formats/staged_model.h"
 #include "ops/lookup/table.h"
-#include "ops/run_control.h"
 #include "ops/shape_refiner.h"
 #include "runnel/graph.h"
+#include "runtime/captured_variables.h"
 #include "runtime/graph_variables.h"
+#include "runtime/model_origin.h"
+#include "runtime/object_signatures.h"
 #include "runtime/run_metadata.h"
 #include "runtime/saver_nodes.h"
+#include "runtime/state_keys.h"
 
 namespace runnel {
 namespace {
@@ -63,7 +66,7 @@ void AddSignatures(ConfiguredSession& session, Span<const BoundSignature> signat
   ShapeRefiner shapes(session.graph());
   std::set<std::string> names;
   for (const BoundSignature& signature : signatures) {
-    const std::string name = signature.name.empty() ? "serving_default" : signature.name;
+    const std::string& name = signature.name;
     try {
       Require(names.insert(name).second, "it is given twice");
       Require(!signature.outputs.empty(), "it needs an output");
@@ -97,42 +100,10 @@ void AddTable(ConfiguredSession& session, const Node& node, std::vector<SavedSta
   states.push_back({&node, {node.name() + "-keys", node.name() + "-values"}, {keys, values}});
 }
 
-void CopyAssets(const ConfiguredSession& session, const LoadedModel& model, std::string_view folder) {
-  for (const AssetFileDef& asset : model.assets) {
-    const std::string name = JoinPath(kAssetsFolder, asset.filename());
-    Require(name.find("/../") == name.npos, "the asset '{}' lies outside the assets folder", asset.filename());
-    const std::string source = JoinPath(model.folder, name);
-    if (session.file_root()) RunControl{.file_root = &*session.file_root()}.CheckFileAccess(source);
-    const std::string copy = JoinPath(folder, name);
-    MakeFolders(FolderOf(copy));
-    WriteWholeFile(copy, ReadWholeFile(source));
-  }
-}
-
-// Python's loader calls each signature of such a model, so the init op, which takes the assets, must not be one.
-MetaGraphDef DescriptionOf(const LoadedModel& model) {
-  MetaGraphDef def = model.def;
-  def.clear_saver_def();
-  def.mutable_signature_def()->erase(kInitOpSignature);
-  def.mutable_collection_def()->erase(kAssetsCollection);
-  *def.mutable_asset_file_def() = {model.assets.begin(), model.assets.end()};
-  if (model.init_op.empty()) return def;
-  ((*def.mutable_collection_def())[kInitOpCollection] = CollectionDef()).mutable_node_list()->add_value(model.init_op);
-  return def;
-}
-
-void Write(ConfiguredSession& session, std::string_view folder, Span<const BoundSignature> signatures) {
+// Completes `def` with the graph and the signatures, and returns the state under its nodes' names.
+std::vector<SavedState> Capture(ConfiguredSession& session, Span<const BoundSignature> signatures, MetaGraphDef& def) {
   session.RequireOpen();
-  const LoadedModel* loaded = session.model();
-  SavedModel model;
-  model.set_saved_model_schema_version(1);
-  MetaGraphDef& def = *model.add_meta_graphs();
-  if (loaded != nullptr) {
-    def = DescriptionOf(*loaded);
-  } else {
-    def.mutable_meta_info_def()->add_tags("serve");
-  }
-
+  const bool has_init_op = session.model() != nullptr && !session.model()->init_op.empty();
   std::vector<SavedState> states;
   std::vector<const Node*> tables;
   {
@@ -140,7 +111,7 @@ void Write(ConfiguredSession& session, std::string_view folder, Span<const Bound
     AddSignatures(session, signatures, def);
     session.graph().ToGraphDef(def.mutable_graph_def());
     for (const Node* node : session.graph().op_nodes()) {
-      if (IsTableToSave(*node, loaded != nullptr && !loaded->init_op.empty())) tables.push_back(node);
+      if (IsTableToSave(*node, has_init_op)) tables.push_back(node);
       const auto variable =
           NamesVariable(*node) ? FindInitializedVariable(session.session().resources(), *node) : nullptr;
       if (variable != nullptr) states.push_back({node, {node->name()}, {variable->Read()}});
@@ -149,26 +120,128 @@ void Write(ConfiguredSession& session, std::string_view folder, Span<const Bound
   for (const Node* table : tables) AddTable(session, *table, states);
   // Closing empties the session, which would have looked like variables without values.
   session.RequireOpen();
+  return states;
+}
+
+std::vector<TensorToSave> TensorsOf(const std::vector<SavedState>& states) {
+  std::vector<TensorToSave> tensors;
+  for (const SavedState& state : states) {
+    for (size_t i = 0; i < state.keys.size(); ++i)
+      tensors.push_back({state.keys[i], state.values[i], TensorSlice::Parse(state.slice)});
+  }
+  return tensors;
+}
+
+void WriteFiles(const StagedModel& staged, SavedModel model, Span<const TensorToSave> tensors) {
+  if (model.saved_model_schema_version() == 0) model.set_saved_model_schema_version(1);
+  if (!tensors.empty()) WriteCheckpoint(VariablesPrefix(staged.folder()), tensors);
+  WriteBinaryProtoFile(JoinPath(staged.folder(), kSavedModelFile), model);
+}
+
+void WriteNew(ConfiguredSession& session, std::string_view folder, Span<const BoundSignature> signatures) {
+  SavedModel model;
+  MetaGraphDef& def = *model.add_meta_graphs();
+  def.mutable_meta_info_def()->add_tags("serve");
+  const std::vector<SavedState> states = Capture(session, signatures, def);
+  if (!states.empty()) AddSaver(states, def);
+  StagedModel staged(folder);
+  WriteFiles(staged, std::move(model), TensorsOf(states));
+  staged.Commit([] { return true; });
+}
+
+// Python's loader calls each signature of a model without an object graph, so the init op, which takes the assets, must
+// not be one.
+void UseFirstForm(const LoadedModel& model, MetaGraphDef& def) {
+  def.clear_object_graph_def();
+  def.mutable_signature_def()->erase(kInitOpSignature);
+  def.mutable_collection_def()->erase(kAssetsCollection);
+  *def.mutable_asset_file_def() = {model.assets.begin(), model.assets.end()};
+  if (model.init_op.empty()) return;
+  ((*def.mutable_collection_def())[kInitOpCollection] = CollectionDef()).mutable_node_list()->add_value(model.init_op);
+}
+
+// A table's two keys start with that of its attribute.
+void RequireValues(const TrackableObjectGraph& stored, Span<const TensorToSave> tensors) {
+  std::set<std::string_view> keys;
+  for (const TensorToSave& tensor : tensors) keys.insert(tensor.name);
+  for (const auto& object : stored.nodes()) {
+    for (const auto& attribute : object.attributes()) {
+      const auto found = keys.lower_bound(attribute.checkpoint_key());
+      Require(found != keys.end() && found->starts_with(attribute.checkpoint_key()), "the value of '{}' is gone",
+              attribute.checkpoint_key());
+    }
+  }
+}
+
+// Keeps the new keys of a graph apart from those of the others that share its checkpoint.
+std::string KeyPrefixOf(const MetaGraphDef& def) {
+  std::string prefix;
+  for (const std::string& tag : def.meta_info_def().tags()) prefix += tag + '/';
+  return prefix;
+}
+
+// Returns false, having changed nothing, if the folder that the model came from was saved over meanwhile.
+bool TryWriteLoaded(ConfiguredSession& session, std::string_view folder, Span<const BoundSignature> signatures) {
+  const LoadedModel& loaded = *session.model();
+  MetaGraphDef def = loaded.def;
+  std::vector<SavedState> states = Capture(session, signatures, def);
+  TrackableObjectGraph stored;
+  if (!MergeBinaryProto(loaded.remainder, def) || !ParseBinaryProto(loaded.stored_objects, stored))
+    Fail(StatusCode::kDataLoss, "the model that was loaded from '{}' is damaged; export it again", loaded.folder);
+
+  auto lock = session.LockGraph();
+  StateKeys keys(session.graph(), loaded, def.object_graph_def(), stored);
+  std::vector<std::string> loaded_nodes;
+  for (const Node* node : session.graph().op_nodes()) {
+    if (node->id() < loaded.node_ids) loaded_nodes.push_back(node->name());
+  }
+  lock = {};
+  ModelOrigin origin(session, loaded_nodes, keys.restored());
+  const bool in_place = origin.IsIn(folder);
+  const bool keeps_saver = keys.Assign(states, origin.has_other_graphs() ? KeyPrefixOf(def) : "");
+
+  lock = session.LockGraph();
+  Status objects = CatchBadInput([&] { AddSignatureObjects(session.graph(), signatures, states, def, stored); });
+  lock = {};
+  std::vector<TensorToSave> tensors = TensorsOf(states);
+  tensors.insert(tensors.end(), keys.copies().begin(), keys.copies().end());
+  if (!stored.nodes().empty()) tensors.push_back({kObjectGraphKey, Tensor(Serialize(stored))});
+  origin.AddOtherTensors(tensors);
+  if (objects.ok() && !origin.has_model()) objects = CatchBadInput([&] { RequireValues(stored, tensors); });
+  if (!objects.ok() && in_place) {
+    Fail(StatusCode::kFailedPrecondition,
+         "the model there would lose the objects that Python loads, since {}; save it in another folder",
+         objects.message());
+  }
+  if (!objects.ok() || !def.has_object_graph_def()) UseFirstForm(loaded, def);
+  // Without the earlier checkpoint, some of what the model's own saver reads may be gone.
+  if (!keeps_saver || !origin.has_model()) {
+    def.clear_saver_def();
+    if (!states.empty()) AddSaver(states, def);
+  }
 
   StagedModel staged(folder);
-  if (!states.empty()) {
-    AddSaver(states, def);
-    std::vector<TensorToSave> tensors;
-    for (const SavedState& state : states) {
-      for (size_t i = 0; i < state.keys.size(); ++i) tensors.push_back({state.keys[i], state.values[i]});
-    }
-    WriteCheckpoint(VariablesPrefix(staged.folder()), tensors);
-  }
-  if (loaded != nullptr) CopyAssets(session, *loaded, staged.folder());
-  WriteBinaryProtoFile(JoinPath(staged.folder(), kSavedModelFile), model);
-  staged.Commit();
+  if (!in_place) origin.CopyAssets(staged.folder());
+  if (def.has_object_graph_def()) origin.CopyKerasMetadata(staged.folder());
+  const bool is_whole = origin.IsCurrent();
+  WriteFiles(staged, origin.Finish(std::move(def)), tensors);
+  return is_whole && staged.Commit([&] { return !in_place || origin.IsCurrent(); });
 }
 
 }  // namespace
 
 void WriteSavedModel(ConfiguredSession& session, std::string_view folder, Span<const BoundSignature> signatures) {
+  constexpr int kMostAttempts = 50;
   try {
-    Write(session, folder, signatures);
+    std::vector<BoundSignature> named(signatures.begin(), signatures.end());
+    for (BoundSignature& signature : named) {
+      if (signature.name.empty()) signature.name = "serving_default";
+    }
+    if (session.model() == nullptr) return WriteNew(session, folder, named);
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+      if (TryWriteLoaded(session, folder, named)) return;
+    }
+    Fail(StatusCode::kAborted, "'{}' keeps being replaced; try again", session.model()->folder);
   } catch (...) {
     RethrowWithContext(Format("cannot save a model in '{}'", folder));
   }

@@ -7,9 +7,9 @@
 
 namespace runnel {
 
-// Writes the session's graph, the variables that have values and the lookup tables as a SavedModel in the form of
-// TensorFlow 1, which every loader takes. What the session was loaded with is kept: tags, assets, init op and the
-// signatures that `signatures` does not replace. A signature without a name is "serving_default".
+// Writes the session's graph, the variables that have values and the lookup tables as a SavedModel. A graph that was
+// built gets the form of TensorFlow 1, which every loader takes. A model that was loaded keeps all that it had, other
+// than the signatures that `signatures` replaces. A signature without a name is "serving_default".
 void WriteSavedModel(ConfiguredSession& session, std::string_view folder, Span<const BoundSignature> signatures);
 
 }  // namespace runnel

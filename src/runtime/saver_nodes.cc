@@ -21,6 +21,12 @@ std::string UnusedScope(const GraphDef& graph) {
   }
 }
 
+Tensor Strings(const std::vector<std::string>& texts) {
+  Tensor strings(DT_STRING, {std::ssize(texts)});
+  std::ranges::copy(texts, strings.base<tstring>());
+  return strings;
+}
+
 class SaverBuilder {
  public:
   explicit SaverBuilder(MetaGraphDef& def)
@@ -30,16 +36,16 @@ class SaverBuilder {
 
   void Build(Span<const SavedState> states) {
     std::vector<std::string> keys;
+    std::vector<std::string> specs;
     std::vector<DataType> types;
     for (const SavedState& state : states) {
       keys.insert(keys.end(), state.keys.begin(), state.keys.end());
+      specs.resize(keys.size(), state.slice);
       for (const Tensor& value : state.values) types.push_back(value.dtype());
     }
-    Tensor names(DT_STRING, {std::ssize(keys)});
-    std::ranges::copy(keys, names.base<tstring>());
     const Source path = Constant("filename", Tensor("model"));
-    const Source key_list = Constant("tensor_names", names);
-    const Source slices = Constant("shape_and_slices", Tensor(DT_STRING, names.shape()));
+    const Source key_list = Constant("tensor_names", Strings(keys));
+    const Source slices = Constant("shape_and_slices", Strings(specs));
     restored_ = Add(Start("RestoreV2", "RestoreV2").Input(path).Input(key_list).Input(slices).Attr("dtypes", types));
 
     NodeDefBuilder restore_all = Start("restore_all", "NoOp");

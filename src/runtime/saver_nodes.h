@@ -13,6 +13,7 @@ struct SavedState {
   const Node* node;
   std::vector<std::string> keys;  // In the checkpoint.
   std::vector<Tensor> values;
+  std::string slice;  // As SaveV2 takes it, for a variable that is part of a larger one.
 };
 
 // Adds to the MetaGraphDef's graph the nodes that save and restore the state, and describes them as its saver. Unless

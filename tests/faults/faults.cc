@@ -83,7 +83,11 @@ ssize_t __wrap_write(int file, const void* data, size_t bytes) {
 // Does not wait for the disk, which no test can tell.
 int __wrap_fsync(int /*file*/) { return ChangeFails() ? FailChange() : 0; }
 int __wrap_rename(const char* from, const char* to) { return ChangeFails() ? FailChange() : __real_rename(from, to); }
-int __wrap_link(const char* from, const char* to) { return ChangeFails() ? FailChange() : __real_link(from, to); }
+int __wrap_link(const char* from, const char* to) {
+  errno = EPERM;
+  if (WithoutHardLinks::active) return -1;
+  return ChangeFails() ? FailChange() : __real_link(from, to);
+}
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 

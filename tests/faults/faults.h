@@ -29,6 +29,14 @@ class Fault {
   static int64_t successes_left();
 };
 
+// While it lives, and if it `applies`, the file system has no hard links.
+struct WithoutHardLinks {
+  explicit WithoutHardLinks(bool applies) { active = applies; }
+  WithoutHardLinks(const WithoutHardLinks&) = delete;
+  ~WithoutHardLinks() { active = false; }
+  static inline bool active = false;
+};
+
 #ifdef RUNNEL_PRIVATE_PROTOBUF
 inline constexpr Fault::Kind kMemoryFaults[] = {Fault::Kind::kNoMemory, Fault::Kind::kNoMoreMemory};
 #else

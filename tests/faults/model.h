@@ -46,10 +46,10 @@ struct Model {
   // Tells which number the variables were set to.
   static Tensor Expected(float value) { return Make<float>({1, 3}, {5 * value, 5 * value, 5 * value}); }
 
-  void Export(const CSession& session, const std::string& folder) const {
+  void Export(const CSession& session, const std::string& folder, const std::string& name = "serving_default") const {
     const RunnelKeyedOutput input{"x", session.Output(x)};
     const RunnelKeyedOutput output{"y", session.Output(y)};
-    const RunnelSignature signature{"serving_default", &input, 1, &output, 1};
+    const RunnelSignature signature{name.c_str(), &input, 1, &output, 1};
     CheckedCall([&](TF_Status* status) { RunnelSaveModel(session.session(), folder.c_str(), &signature, 1, status); });
   }
 

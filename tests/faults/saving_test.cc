@@ -14,20 +14,33 @@
 namespace runnel::test {
 namespace {
 
-enum class Saver : uint8_t { kPlain, kSharded, kSavedModel };
+enum class Saver : uint8_t { kPlain, kSharded, kSavedModel, kAmongOtherFiles, kWithoutLinks };
 
 class Saving : public testing::TestWithParam<Saver> {
  protected:
+  Saving() {
+    if (GetParam() != Saver::kAmongOtherFiles) return;
+    MakeFolders(path_ + "/variables");
+    WriteWholeFile(path_ + "/variables/best.index", "kept");
+  }
+  ~Saving() override { EXPECT_EQ(PathExists(path_ + "/variables/best.index"), GetParam() == Saver::kAmongOtherFiles); }
+
+  static bool SavesModel() { return GetParam() == Saver::kSavedModel || GetParam() == Saver::kAmongOtherFiles; }
+
   void Save(float value) const {
+    const WithoutHardLinks no_links(GetParam() == Saver::kWithoutLinks);
     model_.Set(session_, value);
-    if (GetParam() == Saver::kSavedModel) return model_.Export(session_, path_);
+    if (SavesModel()) return model_.Export(session_, path_, Format("{}", value));
     session_.Run({{model_.prefix, Tensor(path_)}}, {},
                  {GetParam() == Saver::kPlain ? model_.save : model_.save_sharded});
   }
 
   bool Holds(float value) const {
-    if (GetParam() == Saver::kSavedModel) {
-      return Near(CSession::Load(path_).Fetch(model_.y, {{model_.x, model_.ones}}), Model::Expected(value));
+    if (SavesModel()) {
+      const CSession loaded = CSession::Load(path_);
+      int count = 0;
+      return Near(loaded.Fetch(model_.y, {{model_.x, model_.ones}}), Model::Expected(value)) &&
+             RunnelSignatures(loaded.session(), &count)->name == Format("{}", value);
     }
     const std::vector<Tensor> stored =
         session_.Run({{model_.prefix, Tensor(path_)}}, {model_.stored, model_.stored + ":1"});
@@ -40,7 +53,9 @@ class Saving : public testing::TestWithParam<Saver> {
   const std::string path_ = folder_ / "saved";
 };
 
-INSTANTIATE_TEST_SUITE_P(Savers, Saving, testing::Values(Saver::kPlain, Saver::kSharded, Saver::kSavedModel));
+INSTANTIATE_TEST_SUITE_P(Savers, Saving,
+                         testing::Values(Saver::kPlain, Saver::kSharded, Saver::kSavedModel, Saver::kAmongOtherFiles,
+                                         Saver::kWithoutLinks));
 
 TEST_P(Saving, KilledAtAnyStepLeavesTheOldOrTheNew) {
   int64_t steps = 0;

@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <random>
+#include <thread>
 
 #include "base/error.h"
 #include "formats/crc32c.h"
@@ -121,6 +122,42 @@ TEST_F(CheckpointTest, OpsWriteWhatTheCApiReads) {
   EXPECT_EQ(static_cast<double*>(TF_TensorData(tensor))[5], weights.base<double>()[5]);
   TF_DeleteTensor(tensor);
   TF_DeleteCheckpointReader(reader);
+}
+
+TEST(CheckpointReplacing, AnOpenReaderKeepsItsSave) {
+  const TempFolder folder;
+  WriteCheckpoint(folder / "c", {{"a", Tensor(1)}, {"b", Tensor(1)}});
+  const auto reader = CheckpointReader::Open(folder / "c");
+  EXPECT_TRUE(reader->IsCurrent());
+  WriteCheckpoint(folder / "c", {{"a", Tensor(2)}, {"b", Tensor(2)}});
+  EXPECT_FALSE(reader->IsCurrent());
+  EXPECT_TRUE(Near(reader->Read("b"), Tensor(1)));
+  EXPECT_TRUE(Near(CheckpointReader::Open(folder / "c")->Read("b"), Tensor(2)));
+}
+
+TEST(CheckpointReplacing, TheRestoreOpsOfOneRunReadOneSave) {
+  const TempFolder folder;
+  const auto save = [&](int value) { WriteCheckpoint(folder / "c", {{"a", Tensor(value)}}); };
+  save(0);
+  TestGraph g;
+  const std::string prefix = g.Constant(Tensor(folder / "c"));
+  const std::string key = g.Constant(Vec<tstring>({"a"}));
+  const std::string whole = g.Constant(Vec<tstring>({""}));
+  const Attrs ints = {{"dtypes", std::vector{DT_INT32}}};
+  std::vector<std::string> reads;
+  for (int i = 0; i < 50; ++i) reads.push_back(g.Op("RestoreV2", {prefix, key, whole}, ints));
+  {
+    const std::jthread saver([&](const std::stop_token& stop) {
+      for (int value = 1; !stop.stop_requested(); ++value) save(value);
+    });
+    for (int run = 0; run < 200; ++run) {
+      const std::vector<Tensor> values = g.Run({}, reads);
+      ASSERT_TRUE(std::ranges::all_of(values, [&](const Tensor& value) { return SameContents(value, values[0]); }));
+    }
+  }
+  // What the run itself saves is seen.
+  const std::string write = g.Op("SaveV2", {prefix, key, whole, std::vector{g.Constant(Tensor(-1))}}, {}, {reads[0]});
+  EXPECT_TRUE(Near(g.Fetch(g.Op("RestoreV2", {prefix, key, whole}, ints, {write})), Tensor(-1)));
 }
 
 TEST_F(CheckpointTest, NamesThePrefixWhenGivenAFile) {

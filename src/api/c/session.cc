@@ -59,14 +59,14 @@ void RunWithBuffers(ConfiguredSession& session, const TF_Buffer* run_options, co
 
 TF_Session* LoadSession(const TF_SessionOptions* session_options, const TF_Buffer* run_options, std::string_view folder,
                         Span<const char* const> tags, TF_Graph* graph, TF_Buffer* meta_graph_def,
-                        std::shared_ptr<MemoryFolder> memory) {
+                        const std::shared_ptr<MemoryFolder>& memory) {
   const std::optional<RunOptions> options = ParseRunOptions(run_options);
   if (meta_graph_def != nullptr) RequireEmpty(meta_graph_def);
   TagSet tag_set;
   for (const char* tag : tags) tag_set.emplace(Text(tag, "a tag"));
   auto session = std::make_unique<TF_Session>(graph, session_options, folder.empty() ? "." : folder);
-  const SavedMetaGraph model = SavedMetaGraph::Read(folder, tag_set);
-  LoadSavedModelInto(model, folder, graph->graph, session->session, options ? &*options : nullptr, std::move(memory));
+  const SavedMetaGraph model =
+      LoadSavedModelFrom(folder, tag_set, graph->graph, session->session, options ? &*options : nullptr, memory);
   if (meta_graph_def != nullptr) Fill(meta_graph_def, model.serialized());
   return session.release();
 }

@@ -58,7 +58,7 @@ void RunWithBuffers(ConfiguredSession& session, const TF_Buffer* run_options, co
                     const std::atomic<bool>* cancelled = nullptr);
 TF_Session* LoadSession(const TF_SessionOptions* session_options, const TF_Buffer* run_options, std::string_view folder,
                         Span<const char* const> tags, TF_Graph* graph, TF_Buffer* meta_graph_def,
-                        std::shared_ptr<MemoryFolder> memory = nullptr);
+                        const std::shared_ptr<MemoryFolder>& memory = nullptr);
 // For TF_DeletePRunHandle to free.
 const char* NewPartialRunHandle(const std::string& name);
 

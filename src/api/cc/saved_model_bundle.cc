@@ -10,22 +10,24 @@
 namespace runnel {
 namespace {
 
-SavedMetaGraph Read(std::string_view folder, const std::unordered_set<std::string>& tags) {
-  return SavedMetaGraph::Read(folder, TagSet(tags.begin(), tags.end()));
-}
-
 MetaGraphDef Decode(const SavedMetaGraph& model) {
   MetaGraphDef whole;
   if (!ParseBinaryProto(model.serialized(), whole)) Fail(StatusCode::kDataLoss, "{} is damaged", model.source());
   return whole;
 }
 
-std::unique_ptr<Session> Load(const SavedMetaGraph& model, std::string_view folder, const SessionOptions& options,
-                              const RunOptions& run_options, std::shared_ptr<MemoryFolder> memory = nullptr) {
+struct Loaded {
+  SavedMetaGraph model;
+  std::unique_ptr<Session> session;
+};
+
+Loaded Load(std::string_view folder, const std::unordered_set<std::string>& tags, const SessionOptions& options,
+            const RunOptions& run_options, const std::shared_ptr<MemoryFolder>& memory = nullptr) {
   const auto graph = std::make_shared<Graph>();
   auto session = std::make_unique<LocalSession>(options, graph, folder.empty() ? "." : folder);
-  LoadSavedModelInto(model, folder, *graph, session->configured(), &run_options, std::move(memory));
-  return session;
+  SavedMetaGraph model =
+      LoadSavedModelFrom(folder, {tags.begin(), tags.end()}, *graph, session->configured(), &run_options, memory);
+  return {std::move(model), std::move(session)};
 }
 
 }  // namespace
@@ -35,18 +37,17 @@ SavedModelBundleInterface::~SavedModelBundleInterface() = default;
 Status LoadSavedModel(const SessionOptions& session_options, const RunOptions& run_options, const std::string& folder,
                       const std::unordered_set<std::string>& tags, SavedModelBundle* bundle) {
   return Catch([&] {
-    const SavedMetaGraph model = Read(folder, tags);
-    MetaGraphDef whole = Decode(model);
-    bundle->session = Load(model, folder, session_options, run_options);
-    bundle->meta_graph_def = std::move(whole);
+    auto [model, session] = Load(folder, tags, session_options, run_options);
+    bundle->meta_graph_def = Decode(model);
+    bundle->session = std::move(session);
   });
 }
 
 Status LoadSavedModel(const SessionOptions& session_options, const RunOptions& run_options, const std::string& folder,
                       const std::unordered_set<std::string>& tags, SavedModelBundleLite* bundle) {
   return Catch([&] {
-    const SavedMetaGraph model = Read(folder, tags);
-    *bundle = SavedModelBundleLite(Load(model, folder, session_options, run_options), model.def().signature_def());
+    auto [model, session] = Load(folder, tags, session_options, run_options);
+    *bundle = SavedModelBundleLite(std::move(session), model.def().signature_def());
   });
 }
 
@@ -57,9 +58,8 @@ Status LoadSavedModelFromMemory(const SessionOptions& session_options, const Run
     MemoryFolder::Files contents;
     for (const auto& [path, bytes] : files) contents[path].bytes = bytes;
     const auto memory = std::make_shared<MemoryFolder>(contents);
-    const SavedMetaGraph model = Read(memory->path(), tags);
-    *bundle = SavedModelBundleLite(Load(model, memory->path(), session_options, run_options, memory),
-                                   model.def().signature_def());
+    auto [model, session] = Load(memory->path(), tags, session_options, run_options, memory);
+    *bundle = SavedModelBundleLite(std::move(session), model.def().signature_def());
   });
 }
 
@@ -67,7 +67,7 @@ bool MaybeSavedModelDirectory(const std::string& folder) { return HasSavedModelF
 
 Status ReadMetaGraphDefFromSavedModel(std::string_view folder, const std::unordered_set<std::string>& tags,
                                       MetaGraphDef* meta_graph) {
-  return Catch([&] { *meta_graph = Decode(Read(folder, tags)); });
+  return Catch([&] { *meta_graph = Decode(SavedMetaGraph::Read(folder, {tags.begin(), tags.end()})); });
 }
 
 Status LoadMetagraphIntoSession(const SessionOptions& options, const MetaGraphDef& meta_graph,
@@ -88,9 +88,11 @@ Status RestoreSession(const RunOptions& run_options, const MetaGraphDef& meta_gr
     *file.add_meta_graphs() = meta_graph;
     const auto& tags = meta_graph.meta_info_def().tags();
     const SavedMetaGraph model(Serialize(file), folder, TagSet(tags.begin(), tags.end()));
-    *session =
-        Load(model, folder, {.config = local->configured().config(), .file_root = local->configured().file_root()},
-             run_options);
+    const SessionOptions options{.config = local->configured().config(), .file_root = local->configured().file_root()};
+    const auto graph = std::make_shared<Graph>();
+    auto restored = std::make_unique<LocalSession>(options, graph, folder.empty() ? "." : folder);
+    LoadSavedModelInto(model, folder, *graph, restored->configured(), &run_options);
+    *session = std::move(restored);
   });
 }
 

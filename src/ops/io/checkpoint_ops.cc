@@ -1,3 +1,5 @@
+#include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -5,6 +7,7 @@
 #include "formats/checkpoint.h"
 #include "formats/files.h"
 #include "ops/op.h"
+#include "ops/resources.h"
 #include "ops/run_control.h"
 
 namespace runnel {
@@ -15,6 +18,34 @@ std::string_view PathInput(KernelContext& k, int i) {
   k.control().CheckFileAccess(path);
   return path;
 }
+
+// A saver may have a restore op for each shard or variable, and all must read the same save. So a run keeps the
+// checkpoint open, until it saves one itself or an op comes round again.
+struct OpenCheckpoint final : Resource {
+  static constexpr std::string_view kName = "open checkpoint";
+
+  std::shared_ptr<const CheckpointReader> reader;
+  std::string prefix;
+  std::set<std::string, std::less<>> nodes;  // That have read it.
+};
+
+// Eager ops are no part of a run.
+bool IsInRun(const KernelContext& k) { return k.control().session_closed != nullptr; }
+
+std::shared_ptr<const CheckpointReader> ReaderFor(KernelContext& k, std::string_view prefix) {
+  if (!IsInRun(k)) return CheckpointReader::Open(prefix);
+  const auto open = std::static_pointer_cast<OpenCheckpoint>(
+      k.run_resources().FindOrCreate("", OpenCheckpoint::kName, [] { return std::make_shared<OpenCheckpoint>(); }));
+  if (open->reader == nullptr || open->prefix != prefix || open->nodes.contains(k.node_name())) {
+    open->reader = CheckpointReader::Open(prefix);
+    open->prefix = prefix;
+    open->nodes.clear();
+  }
+  open->nodes.emplace(k.node_name());
+  return open->reader;
+}
+
+void ForgetReader(KernelContext& k) { k.run_resources().Remove("", OpenCheckpoint::kName); }
 
 // Input 0 is a path, the next `lists` name the tensors and their slices, and the rest are the tensors.
 void CheckLists(ShapeContext& c, int lists, int tensors) {
@@ -39,6 +70,7 @@ void Save(KernelContext& k) {
     const std::string_view spec = kLists == 2 ? k.input(2).values<tstring>()[i].view() : "";
     tensors.push_back({name, k.input(1 + kLists + i), TensorSlice::Parse(spec)});
   }
+  ForgetReader(k);
   kWrite(path, tensors);
 }
 
@@ -64,7 +96,7 @@ void Restore(KernelContext& k) {
   if (k.control().file_root != nullptr) {
     for (const std::string& path : MatchingPaths(prefix)) k.control().CheckFileAccess(path);
   }
-  const auto reader = CheckpointReader::Open(prefix);
+  const auto reader = ReaderFor(k, prefix);
   std::vector<CheckpointReader::Request> requests;
   for (int i = 0; i < k.num_outputs(); ++i) {
     const std::string_view name = k.input(1).values<tstring>()[i];
@@ -94,6 +126,7 @@ void Merge(KernelContext& k) {
     }
   }
   Require(!prefixes.empty(), "there is no checkpoint to merge into '{}'", destination);
+  ForgetReader(k);
   MergeCheckpoints(prefixes, destination);
   if (!k.attrs().Bool("delete_old_dirs")) return;
   for (const std::string& prefix : prefixes) {

@@ -134,8 +134,7 @@ struct Model::Impl {
     graph = is_saved_model ? std::make_shared<Graph>() : typed.graph();
     session.emplace(graph, nullptr, config);
     if (is_saved_model) {
-      const SavedMetaGraph model = SavedMetaGraph::Read(summary.path, {summary.tags.begin(), summary.tags.end()});
-      LoadSavedModelInto(model, summary.path, *graph, *session, nullptr);
+      LoadSavedModelFrom(summary.path, {summary.tags.begin(), summary.tags.end()}, *graph, *session, nullptr);
     }
     nodes = graph->BuildNodeNameIndex();
     for (const SetupRun& run : summary.setup)
