@@ -4,15 +4,21 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "cli/base64.h"
 #include "cli/elements.h"
 #include "cli/example.h"
 #include "cli/failure.h"
 #include "cli/json.h"
 #include "cli/text.h"
+#include "runnel/base64.h"
 
 namespace runnel::cli {
 namespace {
+
+std::string BytesOf(const std::string& base64) {
+  StatusOr<std::string> bytes = FromBase64(base64, Base64Alphabet::kStandard);
+  Check(bytes.status());
+  return std::move(*bytes);
+}
 
 using Value = nlohmann::json;
 using Specs = std::vector<TensorSpec>;
@@ -102,8 +108,7 @@ Tensor TensorOf(const Value& value, DataType type, const Specs* features) {
     if (type != DT_STRING) {
       SetNumber(tensor, i, NumberOf(leaf, type));
     } else if (leaf.is_string() || IsBytes(leaf)) {
-      tensor.base<tstring>()[i] =
-          leaf.is_string() ? leaf.get<std::string>() : FromBase64(leaf.front().get<std::string>());
+      tensor.base<tstring>()[i] = leaf.is_string() ? leaf.get<std::string>() : BytesOf(leaf.front().get<std::string>());
     } else if (leaf.is_object() && features != nullptr) {
       tensor.base<tstring>()[i] = ExampleFrom(leaf, *features);
     } else {

@@ -1,11 +1,11 @@
 #include <cmath>
 
-#include "cli/base64.h"
 #include "cli/elements.h"
 #include "cli/failure.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
+#include "runnel/base64.h"
 
 namespace runnel::cli {
 namespace {
@@ -66,7 +66,7 @@ Json Json::FromText(std::string text) {
 Json Json::Element(const Tensor& tensor, int64_t index) {
   if (tensor.dtype() == DT_STRING) {
     const std::string text(tensor.base<tstring>()[index].view());
-    return IsUtf8(text) ? Json(text) : Object{{"b64", ToBase64(text)}};
+    return IsUtf8(text) ? Json(text) : Object{{"b64", ToBase64(text, Base64Alphabet::kStandard, /*pad=*/true)}};
   }
   if (!DataTypeIsComplex(tensor.dtype())) return FromText(JsonNumber(tensor, index));
   return FromText(fmt::format("[{}, {}]", JsonNumber(tensor, 2 * index), JsonNumber(tensor, 2 * index + 1)));
