@@ -19,7 +19,9 @@ constexpr int kDeepestScope = 16;
 
 using Steps = std::vector<ModelStep>;
 
-bool IsInput(const ModelStep& step) { return step.op.starts_with("Placeholder"); }
+bool IsInput(const ModelStep& step) {
+  return step.op == "Placeholder" || step.op == "PlaceholderV2" || step.op == "PlaceholderWithDefault";
+}
 bool IsOutput(const ModelStep& step) { return step.op == "_Retval"; }
 
 // Marks what can be reached from the marked steps along `links`.
@@ -87,7 +89,7 @@ Diagram Group(const Steps& steps, const std::vector<bool>& shown, int depth, con
   std::vector<int> box_of(steps.size(), -1);
   for (const ModelStep& step : steps) {
     if (!shown[step.index]) continue;
-    if (step.op.starts_with("Identity") && step.inputs.size() == 1 && step.inputs[0].producer >= 0 &&
+    if ((step.op == "Identity" || step.op == "IdentityN") && step.inputs.size() == 1 && step.inputs[0].producer >= 0 &&
         box_of[step.inputs[0].producer] >= 0) {
       box_of[step.index] = box_of[step.inputs[0].producer];
       continue;

@@ -22,8 +22,9 @@
 namespace runnel {
 
 enum OpFlags : uint32_t {
-  // Results depend on more than the inputs: never folded or merged with a twin, and kept in order. An op that takes or
-  // gives a resource or a reference, or whose signature says that it is stateful, counts as this by itself.
+  // Results depend on more than the inputs: never folded or merged with an equal op, and kept in order. An op that
+  // takes
+  // or gives a resource or a reference, or whose signature says that it is stateful, counts as this by itself.
   kStateful = 1 << 0,
   // Stateful, but changes nothing (reads a variable, makes a handle), so it is dropped when its results are unused.
   kReadOnly = 1 << 1,
@@ -44,6 +45,10 @@ enum OpFlags : uint32_t {
   kWaitsForRoom = 1 << 8,
   // May end another op's wait.
   kWakes = 1 << 9,
+  // Only does arithmetic on its variables' own elements, as a step of training does, so it keeps none of its inputs.
+  kUpdatesInPlace = 1 << 10,
+  // Keeps an input beyond the run, although it takes no handle.
+  kStoresInputs = 1 << 11,
 };
 
 // What `prepare` returns. It belongs to one step of one running plan, so it may keep mutable state without a lock.

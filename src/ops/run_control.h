@@ -30,7 +30,7 @@ class RunControl {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // Throws CANCELLED or DEADLINE_EXCEEDED once the run should end. Cheap enough for every turn of a loop.
+  // Throws CANCELLED or DEADLINE_EXCEEDED once the run should end. Cheap enough for every iteration of a loop.
   void Check() const;
   // As Check, for a compilation that has `spent` more time on constants. Each run is granted a little of that whatever
   // its timeout, so that a timeout which suits warm runs does not keep a graph from ever being compiled.

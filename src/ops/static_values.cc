@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/attr_conversion.h"
+#include "graph/op_kinds.h"
 #include "ops/evaluate.h"
 #include "ops/op.h"
 #include "runnel/graph.h"
@@ -98,7 +99,7 @@ bool StaticValues::IsWorthTrying(const Node& node) const {
   const OpRecord* record = FindOpRecord(node.type_string());
   // A placeholder's default may be replaced by a feed.
   return record != nullptr && record->has_kernel() && (record->flags & kStateful) == 0 &&
-         !node.op_def().is_stateful() && !node.IsControlFlow() && !node.type_string().starts_with("Placeholder");
+         !node.op_def().is_stateful() && !node.IsControlFlow() && !IsPlaceholderOp(node.type_string());
 }
 
 StaticValues::Result StaticValues::Evaluate(const Node& node) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "graph/op_kinds.h"
 #include "graph/versions.h"
 #include "runnel/graph.h"
 
@@ -38,7 +39,7 @@ Request::Request(const Graph& graph, const RunSpec& spec)
   Require(!fetches.empty() || !targets.empty(), "there is nothing to run: give at least one fetch or target");
   for (const auto& [node, index] : feeds) {
     inputs.push_back({Format("{}:{}", node->name(), index), BaseType(node->output_type(index))});
-    if (node->type_string().starts_with("Placeholder")) TryGetNodeAttr(node->attrs(), "shape", &inputs.back().declared);
+    if (IsPlaceholderOp(node->type_string())) TryGetNodeAttr(node->attrs(), "shape", &inputs.back().declared);
     if (inputs.back().declared.rank() == 0 && EmptyShapeMeansAny(node->type_string(), graph.versions()))
       inputs.back().declared = PartialTensorShape();
   }

@@ -12,6 +12,7 @@
 #include "formats/proto_io.h"
 #include "formats/saved_model.h"
 #include "formats/staged_model.h"
+#include "graph/op_kinds.h"
 #include "ops/lookup/table.h"
 #include "ops/shape_refiner.h"
 #include "runnel/graph.h"
@@ -83,8 +84,7 @@ void AddSignatures(ConfiguredSession& session, Span<const BoundSignature> signat
 // A read-only table is left to the init op, if there is one.
 bool IsTableToSave(const Node& node, bool has_init_op) {
   const std::string& op = node.type_string();
-  return op.starts_with("MutableHashTable") || op.starts_with("MutableDenseHashTable") ||
-         (!has_init_op && op.starts_with("HashTable"));
+  return IsMutableTableOp(op) || (!has_init_op && IsReadOnlyTableOp(op));
 }
 
 void AddTable(ConfiguredSession& session, const Node& node, std::vector<SavedState>& states) {

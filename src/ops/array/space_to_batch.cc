@@ -9,6 +9,7 @@
 #include "ops/array/gradient_util.h"
 #include "ops/array/strided_copy.h"
 #include "ops/op.h"
+#include "ops/with.h"
 
 namespace runnel {
 namespace {
@@ -30,12 +31,13 @@ int64_t ExactQuotient(int64_t size, int64_t divisor, const char* what) {
   return size / divisor;
 }
 
-bool ToBatch(const NodeContext& node) { return node.op().starts_with("Space"); }
+enum class Toward : uint8_t { kBatch, kSpace };
 
 // The older ops have one block size for two dimensions as an attribute.
 Dims SquareBlock(const NodeContext& node) { return Dims(2, node.attrs().Int("block_size")); }
 
-void BatchShape(ShapeContext& c) {
+void BatchShape(ShapeContext& c, Toward toward) {
+  const bool to_batch = toward == Toward::kBatch;
   const bool general = c.num_inputs() == 3;
   const int last = c.num_inputs() - 1;
   const int64_t spatial = general ? c.input(1, 1)[0] : 2;
@@ -53,15 +55,15 @@ void BatchShape(ShapeContext& c) {
       Require(size >= 1, "block sizes must be positive, but are {}", *block);
       blocks = CheckedMul(blocks, size);
     }
-    dims[0] = ToBatch(c) ? MulDims(input[0], blocks) : ExactQuotient(input[0], blocks, "the batch size");
+    dims[0] = to_batch ? MulDims(input[0], blocks) : ExactQuotient(input[0], blocks, "the batch size");
     const Tensor* value = c.value(last);
     const Paddings margins = value != nullptr ? PaddingsOf(*value) : Paddings();
     for (size_t i = 0; i < margins.before.size(); ++i) {
       const int64_t size = input[static_cast<int64_t>(i) + 1];
       const int64_t margin = CheckedAdd(margins.before[i], margins.after[i]);
       if (size == kUnknownDim) continue;
-      dims[i + 1] = ToBatch(c) ? ExactQuotient(CheckedAdd(size, margin), (*block)[i], "a padded dimension")
-                               : CheckedMul(size, (*block)[i]) - margin;
+      dims[i + 1] = to_batch ? ExactQuotient(CheckedAdd(size, margin), (*block)[i], "a padded dimension")
+                             : CheckedMul(size, (*block)[i]) - margin;
       Require(dims[i + 1] >= 0, "the crops of spatial dimension {} are larger than it is", i);
     }
   }
@@ -69,8 +71,8 @@ void BatchShape(ShapeContext& c) {
 }
 
 // One copy for each position within a block.
-Kernel PrepareBatch(KernelContext& k) {
-  const bool to_batch = ToBatch(k);
+Kernel PrepareBatch(KernelContext& k, Toward toward) {
+  const bool to_batch = toward == Toward::kBatch;
   const TensorShape output = TensorShape::From(k.output_shape(0));
   const TensorShape& space = to_batch ? k.input(0).shape() : output;
   const TensorShape& batched = to_batch ? output : k.input(0).shape();
@@ -91,11 +93,8 @@ Kernel PrepareBatch(KernelContext& k) {
   return CopyKernel(std::move(copies), output.num_elements() > space.num_elements());
 }
 
-// Each of these ops is undone by the one whose name has the two places swapped.
-void SwappedGradient(GradientContext& g) {
-  const std::string_view op = g.op();
-  const size_t to = op.find("To");
-  const std::string inverse = Format("{}To{}{}", op.substr(to + 2, to), op.substr(0, to), op.substr(2 * to + 2));
+// These ops only move elements, so the gradient is the op that moves them back.
+void InverseGradient(GradientContext& g, std::string_view inverse) {
   std::vector<Operand> operands = {g.grad()};
   for (int i = 1; i < g.num_inputs(); ++i) operands.emplace_back(g.input(i));
   g.set(0, g.Ops(inverse, operands, g.attrs().Only({"block_size", "data_format"}))[0]);
@@ -206,12 +205,30 @@ void PatchesGradient(GradientContext& g) {
 }
 
 const OpRecord kOps[] = {
-    {.name = "SpaceToBatch", .shape = BatchShape, .prepare = PrepareBatch, .gradient = SwappedGradient},
-    {.name = "SpaceToBatchND", .shape = BatchShape, .prepare = PrepareBatch, .gradient = SwappedGradient},
-    {.name = "BatchToSpace", .shape = BatchShape, .prepare = PrepareBatch, .gradient = SwappedGradient},
-    {.name = "BatchToSpaceND", .shape = BatchShape, .prepare = PrepareBatch, .gradient = SwappedGradient},
-    {.name = "SpaceToDepth", .shape = DepthShape, .prepare = PrepareDepth, .gradient = SwappedGradient},
-    {.name = "DepthToSpace", .shape = DepthShape, .prepare = PrepareDepth, .gradient = SwappedGradient},
+    {.name = "SpaceToBatch",
+     .shape = With<BatchShape, Toward::kBatch>,
+     .prepare = With<PrepareBatch, Toward::kBatch>,
+     .gradient = Paired<InverseGradient, "BatchToSpace">},
+    {.name = "SpaceToBatchND",
+     .shape = With<BatchShape, Toward::kBatch>,
+     .prepare = With<PrepareBatch, Toward::kBatch>,
+     .gradient = Paired<InverseGradient, "BatchToSpaceND">},
+    {.name = "BatchToSpace",
+     .shape = With<BatchShape, Toward::kSpace>,
+     .prepare = With<PrepareBatch, Toward::kSpace>,
+     .gradient = Paired<InverseGradient, "SpaceToBatch">},
+    {.name = "BatchToSpaceND",
+     .shape = With<BatchShape, Toward::kSpace>,
+     .prepare = With<PrepareBatch, Toward::kSpace>,
+     .gradient = Paired<InverseGradient, "SpaceToBatchND">},
+    {.name = "SpaceToDepth",
+     .shape = DepthShape,
+     .prepare = PrepareDepth,
+     .gradient = Paired<InverseGradient, "DepthToSpace">},
+    {.name = "DepthToSpace",
+     .shape = DepthShape,
+     .prepare = PrepareDepth,
+     .gradient = Paired<InverseGradient, "SpaceToDepth">},
     {.name = "ExtractImagePatches", .shape = PatchesShape, .prepare = PreparePatches, .gradient = PatchesGradient},
     {.name = "ExtractVolumePatches", .shape = PatchesShape, .prepare = PreparePatches, .gradient = PatchesGradient},
 };

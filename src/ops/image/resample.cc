@@ -9,6 +9,7 @@
 
 #include "ops/image/bilinear.h"
 #include "ops/image/image.h"
+#include "ops/with.h"
 #include "simd/short_vector.h"
 
 namespace runnel::image {
@@ -291,9 +292,8 @@ void ScaleAndTranslateGradient(GradientContext& g) {
 }
 
 // These ops are linear, and the transposes of their resizes.
-void ResizeGradGradient(GradientContext& g) {
+void ResizeGradGradient(GradientContext& g, std::string_view resize) {
   const Expr size = g.Op("Slice", {g.ShapeOf(g.input(0)), g.Ints({1}), g.Ints({2})});
-  const std::string_view resize = g.op().substr(0, g.op().rfind("Grad"));
   g.set(0, g.Op(resize, {g.grad(), size}, g.attrs().Only({"align_corners", "half_pixel_centers"})));
 }
 
@@ -303,15 +303,15 @@ const OpRecord kOps[] = {
     {.name = "ResizeBicubicGrad",
      .shape = ResizeGradShape,
      .run = Backward<BicubicFilter>,
-     .gradient = ResizeGradGradient},
+     .gradient = Paired<ResizeGradGradient, "ResizeBicubic">},
     {.name = "ResizeBilinearGrad",
      .shape = ResizeGradShape,
      .run = Backward<BilinearFilter>,
-     .gradient = ResizeGradGradient},
+     .gradient = Paired<ResizeGradGradient, "ResizeBilinear">},
     {.name = "ResizeNearestNeighborGrad",
      .shape = NearestGradShape,
      .run = Backward<NearestFilter>,
-     .gradient = ResizeGradGradient},
+     .gradient = Paired<ResizeGradGradient, "ResizeNearestNeighbor">},
     {.name = "ScaleAndTranslate",
      .shape = WithScaleAndTranslation<ResizeShape>,
      .run = Forward<ScaleAndTranslateFilter>,

@@ -39,7 +39,10 @@ struct GatherAxes {
   int axis;
 };
 
-bool ReadsVariable(const NodeContext& node) { return node.op().starts_with("Resource"); }
+// The ops on plain tensors have Tparams, and may gather from a tensor of handles.
+bool ReadsVariable(const NodeContext& node) {
+  return node.input_type(0) == DT_RESOURCE && !node.attrs().Has("Tparams");
+}
 
 Shape ParamsShape(const ShapeContext& c) { return ReadsVariable(c) ? DeclaredShape(c, 0) : c.input(0); }
 

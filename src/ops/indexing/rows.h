@@ -9,6 +9,7 @@
 #include "base/attrs.h"
 #include "base/function_ref.h"
 #include "base/thread_pool.h"
+#include "ops/with.h"
 #include "runnel/tensor.h"
 
 namespace runnel {
@@ -44,11 +45,5 @@ void ScatterRows(ThreadPool& pool, Combine how, Tensor& to, Span<const int64_t> 
 // copied from. `copy` does the op on int64 tensors.
 void SumIntoSources(ThreadPool& pool, Tensor& sums, const Tensor& gradient,
                     FunctionRef<void(Tensor& spread, const Tensor& sources)> copy);
-
-// Makes the kernel or gradient of one op from a function that serves several.
-template <auto kFunction, auto kHow, class Context>
-void With(Context& context) {
-  kFunction(context, kHow);
-}
 
 }  // namespace runnel

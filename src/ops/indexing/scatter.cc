@@ -13,9 +13,8 @@
 namespace runnel {
 namespace {
 
-bool WritesVariable(const NodeContext& node) {
-  return IsRefType(node.input_type(0)) || node.op().starts_with("Resource");
-}
+// The ops on resource variables are those without a result.
+bool WritesVariable(const NodeContext& node) { return IsRefType(node.input_type(0)) || node.num_outputs() == 0; }
 
 // Runs `change` on the variable at input 0 with the updates at input 2, and hands a reference on.
 void UpdateVariable(KernelContext& k, FunctionRef<void(Tensor& params, const Tensor& updates)> change) {
@@ -98,18 +97,23 @@ Expr GatherAt(Expr x, Expr indices) {
 
 void ScatterNdGradient(GradientContext& g) { g.set(1, GatherAt(g.grad(), g.input(0))); }
 
-// The ops that began on variables read a vector as a list of rows, where the others read it as one index.
-Shape NdIndicesShape(const NodeContext& node, const Shape& indices) {
-  return indices.rank() == 1 && !node.op().starts_with("Tensor") ? indices.Concatenate(1) : indices;
+// What a vector of indices means. The ops that began on variables read it as rows, and the others as one index.
+enum class IndexVector : uint8_t { kRows, kOneIndex };
+
+Shape NdIndicesShape(IndexVector meaning, const Shape& indices) {
+  return indices.rank() == 1 && meaning == IndexVector::kRows ? indices.Concatenate(1) : indices;
 }
 
+template <IndexVector kVector>
 void UpdateNdShape(ShapeContext& c) {
-  CheckNdUpdates(c.num_outputs() == 1 ? c.input(0) : DeclaredShape(c, 0), NdIndicesShape(c, c.input(1)), c.input(2));
+  CheckNdUpdates(c.num_outputs() == 1 ? c.input(0) : DeclaredShape(c, 0), NdIndicesShape(kVector, c.input(1)),
+                 c.input(2));
   if (c.num_outputs() == 1) UnchangedShape(c);
 }
 
+template <IndexVector kVector>
 void UpdateNd(KernelContext& k, Combine how) {
-  const Tensor indices = k.input(1).Reshaped(TensorShape::From(NdIndicesShape(k, k.input(1).shape())));
+  const Tensor indices = k.input(1).Reshaped(TensorShape::From(NdIndicesShape(kVector, k.input(1).shape())));
   if (!WritesVariable(k)) {
     return UpdateCopyOfInput(k, [&](Tensor& tensor) { ScatterNdInto(k, how, tensor, indices, k.input(2)); });
   }
@@ -119,10 +123,11 @@ void UpdateNd(KernelContext& k, Combine how) {
   });
 }
 
+template <IndexVector kVector>
 void TensorScatterGradient(GradientContext& g, Combine how) {
   const Shape given = g.shape(g.input(1));
   const Expr indices =
-      NdIndicesShape(g, given).rank() > given.rank() ? g.Op("ExpandDims", {g.input(1), g.Int(1)}) : g.input(1);
+      NdIndicesShape(kVector, given).rank() > given.rank() ? g.Op("ExpandDims", {g.input(1), g.Int(1)}) : g.input(1);
   const Attrs policy = g.attrs().Only({"bad_indices_policy"});
   if (how == Combine::kMin || how == Combine::kMax) {
     // Values that tie for the result share its gradient.
@@ -168,12 +173,17 @@ constexpr OpRecord VariableRows(std::string_view name) {
 }
 template <Combine kHow>
 constexpr OpRecord VariableNd(std::string_view name) {
-  return {.name = name, .shape = UpdateNdShape, .run = With<UpdateNd, kHow>, .gradient = ZeroGradient};
+  return {.name = name,
+          .shape = UpdateNdShape<IndexVector::kRows>,
+          .run = With<UpdateNd<IndexVector::kRows>, kHow>,
+          .gradient = ZeroGradient};
 }
-template <Combine kHow>
+template <Combine kHow, IndexVector kVector = IndexVector::kOneIndex>
 constexpr OpRecord TensorNd(std::string_view name) {
-  return {
-      .name = name, .shape = UpdateNdShape, .run = With<UpdateNd, kHow>, .gradient = With<TensorScatterGradient, kHow>};
+  return {.name = name,
+          .shape = UpdateNdShape<kVector>,
+          .run = With<UpdateNd<kVector>, kHow>,
+          .gradient = With<TensorScatterGradient<kVector>, kHow>};
 }
 
 using enum Combine;
@@ -184,7 +194,7 @@ constexpr OpRecord kOps[] = {
     TensorNd<kSub>("TensorScatterSub"),
     TensorNd<kMin>("TensorScatterMin"),
     TensorNd<kMax>("TensorScatterMax"),
-    TensorNd<kAdd>("ScatterNdNonAliasingAdd"),
+    TensorNd<kAdd, IndexVector::kRows>("ScatterNdNonAliasingAdd"),
     VariableRows<kAssign>("ScatterUpdate"),
     VariableRows<kAdd>("ScatterAdd"),
     VariableRows<kSub>("ScatterSub"),

@@ -164,14 +164,16 @@ void Sparse(KernelContext& k, Reduction reduction) {
 }
 
 void SparseGradient(GradientContext& g, Reduction reduction) {
-  const std::string op = Format("SparseSegment{}Grad", reduction == kSum    ? "Sum"
-                                                       : reduction == kMean ? "Mean"
-                                                                            : "SqrtN");
+  const char* op = reduction == kSum    ? "SparseSegmentSumGrad"
+                   : reduction == kMean ? "SparseSegmentMeanGrad"
+                                        : "SparseSegmentSqrtNGrad";
   g.set(0, g.Op(op, {g.grad(), g.input(1), g.input(2), DimOf(g.input(0), 0)}));
 }
 
-void SparseGradGradient(GradientContext& g) {
-  const std::string op = Format("{}WithNumSegments", g.op().substr(0, g.op().rfind("Grad")));
+void SparseGradGradient(GradientContext& g, Reduction reduction) {
+  const char* op = reduction == kSum    ? "SparseSegmentSumWithNumSegments"
+                   : reduction == kMean ? "SparseSegmentMeanWithNumSegments"
+                                        : "SparseSegmentSqrtNWithNumSegments";
   const Expr rows = g.num_outputs() == 1 ? g.grad() : g.Op("UnsortedSegmentSum", {g.grad(), g.output(1), g.input(3)});
   g.set(0, g.Op(op, {rows, g.input(1), g.input(2), DimOf(g.input(0), 0)}));
 }
@@ -231,11 +233,11 @@ constexpr OpRecord SparseRecord(std::string_view name) {
           .flags = kHalfViaFloat};
 }
 template <Reduction kHow>
-constexpr OpRecord SparseGradRecord(std::string_view name) {
+constexpr OpRecord SparseGradRecord(std::string_view name, void (*shape)(ShapeContext&)) {
   return {.name = name,
-          .shape = name.ends_with("V2") ? SparseGradV2Shape : SparseShape,
+          .shape = shape,
           .run = With<SparseGrad, kHow>,
-          .gradient = SparseGradGradient,
+          .gradient = With<SparseGradGradient, kHow>,
           .flags = kHalfViaFloat};
 }
 
@@ -255,16 +257,16 @@ constexpr OpRecord kOps[] = {
     UnsortedRecord<kMax>("UnsortedSegmentMax"),
     SparseRecord<kSum>("SparseSegmentSum"),
     SparseRecord<kSum>("SparseSegmentSumWithNumSegments"),
-    SparseGradRecord<kSum>("SparseSegmentSumGrad"),
-    SparseGradRecord<kSum>("SparseSegmentSumGradV2"),
+    SparseGradRecord<kSum>("SparseSegmentSumGrad", SparseShape),
+    SparseGradRecord<kSum>("SparseSegmentSumGradV2", SparseGradV2Shape),
     SparseRecord<kMean>("SparseSegmentMean"),
     SparseRecord<kMean>("SparseSegmentMeanWithNumSegments"),
-    SparseGradRecord<kMean>("SparseSegmentMeanGrad"),
-    SparseGradRecord<kMean>("SparseSegmentMeanGradV2"),
+    SparseGradRecord<kMean>("SparseSegmentMeanGrad", SparseShape),
+    SparseGradRecord<kMean>("SparseSegmentMeanGradV2", SparseGradV2Shape),
     SparseRecord<kSqrtN>("SparseSegmentSqrtN"),
     SparseRecord<kSqrtN>("SparseSegmentSqrtNWithNumSegments"),
-    SparseGradRecord<kSqrtN>("SparseSegmentSqrtNGrad"),
-    SparseGradRecord<kSqrtN>("SparseSegmentSqrtNGradV2"),
+    SparseGradRecord<kSqrtN>("SparseSegmentSqrtNGrad", SparseShape),
+    SparseGradRecord<kSqrtN>("SparseSegmentSqrtNGradV2", SparseGradV2Shape),
 };
 const OpFamily kFamily(kOps);
 

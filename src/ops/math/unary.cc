@@ -4,6 +4,7 @@
 #include <complex>
 
 #include "ops/math/elementwise.h"
+#include "ops/with.h"
 
 namespace runnel {
 namespace {
@@ -116,21 +117,23 @@ constexpr auto kErfcSlope = [](Expr x, Expr) { return Apply("Exp", -(x * x)) * -
 
 void NegGradient(GradientContext& g) { g.set(0, -g.grad()); }
 void SignGradient(GradientContext& g) { g.set(0, g.ZerosLike(g.input(0))); }
-// For an op that has a gradient op of its own name.
-// TanhGrad and SigmoidGrad leave it to their caller to conjugate y.
-bool ConjugatesItself(std::string_view op) { return !op.starts_with("Tanh") && !op.starts_with("Sigmoid"); }
 
+// Who conjugates y for a gradient op. TanhGrad and SigmoidGrad leave it to their caller.
+enum class Conjugator : uint8_t { kOp, kCaller };
+
+// For an op that has a gradient op of its own.
+template <OpName kGradientOp, Conjugator kConjugator = Conjugator::kOp>
 void OwnGradient(GradientContext& g) {
-  const Expr y = ConjugatesItself(g.op()) ? g.output(0) : g.Conj(g.output(0));
-  g.set(0, g.Op(std::string(g.op()) + "Grad", {y, g.grad()}));
+  const Expr y = kConjugator == Conjugator::kOp ? g.output(0) : g.Conj(g.output(0));
+  g.set(0, g.Op(kGradientOp.text, {y, g.grad()}));
 }
 
 // The gradient of a gradient op, dy conj(f(y)) or dy f(y), where f has the derivative kDerivative(y).
-template <auto kDerivative>
+template <auto kDerivative, Conjugator kConjugator>
 void SecondGradient(GradientContext& g) {
   const Expr y = g.input(0);
   if (g.needs(0)) {
-    const Expr product = ConjugatesItself(g.op()) ? g.Conj(g.grad()) * g.input(1) : g.grad() * g.Conj(g.input(1));
+    const Expr product = kConjugator == Conjugator::kOp ? g.Conj(g.grad()) * g.input(1) : g.grad() * g.Conj(g.input(1));
     g.set(0, product * g.Conj(kDerivative(y)));
   }
   if (g.needs(1)) g.set(1, g.Op(g.op(), {g.Conj(y), g.grad()}));
@@ -152,9 +155,10 @@ constexpr OpRecord Transcendental(std::string_view name, void (*gradient)(Gradie
   return Unary<kFloatAndComplexTypes, kFunction, 40>(name, gradient);
 }
 
-template <auto kFunction, auto kCurve>
+template <auto kFunction, auto kCurve, Conjugator kConjugator = Conjugator::kOp>
 constexpr OpRecord GradientOp(std::string_view name) {
-  return ElementwiseOp(name, SameSizeShape, Elementwise<kFloatAndComplexTypes, kFunction, 3>, SecondGradient<kCurve>);
+  return ElementwiseOp(name, SameSizeShape, Elementwise<kFloatAndComplexTypes, kFunction, 3>,
+                       SecondGradient<kCurve, kConjugator>);
 }
 
 constexpr OpRecord kOps[] = {
@@ -168,10 +172,10 @@ constexpr OpRecord kOps[] = {
     Unary<kFloatTypes + kSignedTypes, kRound, 4>("Rint", ZeroGradient),
     Unary<kFloatTypes, kErf, 40>("Erf", Chain<kErfSlope>),
     Unary<kFloatTypes, kErfc, 40>("Erfc", Chain<kErfcSlope>),
-    Unary<kFloatAndComplexTypes, kSqrt, 8>("Sqrt", OwnGradient),
-    Unary<kFloatAndComplexTypes, kRsqrt, 12>("Rsqrt", OwnGradient),
-    Unary<kFloatAndComplexTypes, kReciprocal, 5>("Reciprocal", OwnGradient),
-    Unary<kFloatAndComplexTypes, kReciprocal, 5>("Inv", OwnGradient),
+    Unary<kFloatAndComplexTypes, kSqrt, 8>("Sqrt", OwnGradient<"SqrtGrad">),
+    Unary<kFloatAndComplexTypes, kRsqrt, 12>("Rsqrt", OwnGradient<"RsqrtGrad">),
+    Unary<kFloatAndComplexTypes, kReciprocal, 5>("Reciprocal", OwnGradient<"ReciprocalGrad">),
+    Unary<kFloatAndComplexTypes, kReciprocal, 5>("Inv", OwnGradient<"InvGrad">),
     Transcendental<kExp>("Exp", Chain<kExpSlope>),
     Transcendental<kExpm1>("Expm1", Chain<kExpm1Slope>),
     Transcendental<kLog>("Log", Chain<kLogSlope>),
@@ -184,13 +188,13 @@ constexpr OpRecord kOps[] = {
     Transcendental<kAtan>("Atan", Chain<kAtanSlope>),
     Transcendental<kSinh>("Sinh", Chain<kSinhSlope>),
     Transcendental<kCosh>("Cosh", Chain<kCoshSlope>),
-    Transcendental<kTanh>("Tanh", OwnGradient),
+    Transcendental<kTanh>("Tanh", OwnGradient<"TanhGrad", Conjugator::kCaller>),
     Transcendental<kAsinh>("Asinh", Chain<kAsinhSlope>),
     Transcendental<kAcosh>("Acosh", Chain<kAcoshSlope>),
     Transcendental<kAtanh>("Atanh", Chain<kAtanhSlope>),
-    Transcendental<kSigmoid>("Sigmoid", OwnGradient),
-    GradientOp<kTanhGrad, kTanhCurve>("TanhGrad"),
-    GradientOp<kSigmoidGrad, kSigmoidCurve>("SigmoidGrad"),
+    Transcendental<kSigmoid>("Sigmoid", OwnGradient<"SigmoidGrad", Conjugator::kCaller>),
+    GradientOp<kTanhGrad, kTanhCurve, Conjugator::kCaller>("TanhGrad"),
+    GradientOp<kSigmoidGrad, kSigmoidCurve, Conjugator::kCaller>("SigmoidGrad"),
     GradientOp<kSqrtGrad, kSqrtCurve>("SqrtGrad"),
     GradientOp<kRsqrtGrad, kRsqrtCurve>("RsqrtGrad"),
     GradientOp<kReciprocalGrad, kReciprocalCurve>("ReciprocalGrad"),

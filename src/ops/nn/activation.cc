@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/math/elementwise.h"
+#include "ops/with.h"
 
 namespace runnel {
 namespace {
@@ -48,11 +49,10 @@ void LeakyReluGrad(KernelContext& k) {
   });
 }
 
-Expr GradientOp(GradientContext& g, Expr point) {
-  return g.Op(std::string(g.op()) + "Grad", {g.grad(), point}, g.attrs().Only({"alpha"}));
+void GradientAtOutput(GradientContext& g, std::string_view op) { g.set(0, g.Op(op, {g.grad(), g.output(0)})); }
+void GradientAtInput(GradientContext& g, std::string_view op) {
+  g.set(0, g.Op(op, {g.grad(), g.input(0)}, g.attrs().Only({"alpha"})));
 }
-void GradientAtOutput(GradientContext& g) { g.set(0, GradientOp(g, g.output(0))); }
-void GradientAtInput(GradientContext& g) { g.set(0, GradientOp(g, g.input(0))); }
 
 // A gradient op is linear in its first input.
 void SetLinearGradient(GradientContext& g) {
@@ -81,13 +81,15 @@ void SoftsignGradGradient(GradientContext& g) {
 }
 
 constexpr OpRecord kOps[] = {
-    ElementwiseOp("Relu", UnchangedShape, Elementwise<kRealTypes, kRelu>, GradientAtOutput),
-    ElementwiseOp("Relu6", UnchangedShape, Elementwise<kRealTypes, kRelu6>, GradientAtOutput),
-    ElementwiseOp("Elu", UnchangedShape, Elementwise<kFloatTypes, kElu, 30>, GradientAtOutput),
-    ElementwiseOp("Selu", UnchangedShape, Elementwise<kFloatTypes, kSelu, 30>, GradientAtOutput),
-    ElementwiseOp("Softplus", UnchangedShape, Elementwise<kFloatTypes, kSoftplus, 60>, GradientAtInput),
-    ElementwiseOp("Softsign", UnchangedShape, Elementwise<kFloatTypes, kSoftsign, 5>, GradientAtInput),
-    ElementwiseOp("LeakyRelu", UnchangedShape, PrepareLeakyRelu, GradientAtInput),
+    ElementwiseOp("Relu", UnchangedShape, Elementwise<kRealTypes, kRelu>, Paired<GradientAtOutput, "ReluGrad">),
+    ElementwiseOp("Relu6", UnchangedShape, Elementwise<kRealTypes, kRelu6>, Paired<GradientAtOutput, "Relu6Grad">),
+    ElementwiseOp("Elu", UnchangedShape, Elementwise<kFloatTypes, kElu, 30>, Paired<GradientAtOutput, "EluGrad">),
+    ElementwiseOp("Selu", UnchangedShape, Elementwise<kFloatTypes, kSelu, 30>, Paired<GradientAtOutput, "SeluGrad">),
+    ElementwiseOp("Softplus", UnchangedShape, Elementwise<kFloatTypes, kSoftplus, 60>,
+                  Paired<GradientAtInput, "SoftplusGrad">),
+    ElementwiseOp("Softsign", UnchangedShape, Elementwise<kFloatTypes, kSoftsign, 5>,
+                  Paired<GradientAtInput, "SoftsignGrad">),
+    ElementwiseOp("LeakyRelu", UnchangedShape, PrepareLeakyRelu, Paired<GradientAtInput, "LeakyReluGrad">),
     ElementwiseOp("ReluGrad", MatchingShape, Elementwise<kRealTypes, kReluGrad>, PiecewiseLinearGradGradient),
     ElementwiseOp("Relu6Grad", MatchingShape, Elementwise<kRealTypes, kRelu6Grad>, PiecewiseLinearGradGradient),
     ElementwiseOp("EluGrad", MatchingShape, Elementwise<kFloatTypes, kEluGrad, 4>, ExponentialGradGradient),

@@ -8,6 +8,7 @@
 #include "ops/contraction/window.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/reducer.h"
+#include "ops/with.h"
 
 namespace runnel {
 namespace {
@@ -148,12 +149,10 @@ void FusedBatchNormGrad(KernelContext& k) {
   math.Apply(Binary::kMul, training ? dx : dy, Read(k.input(2)) * inverse, dx);
 }
 
-void FusedBatchNormGradient(GradientContext& g) {
-  const std::string version(g.op().substr(std::string_view("FusedBatchNorm").size()));
+void FusedBatchNormGradient(GradientContext& g, std::string_view op) {
   std::vector<Operand> operands = {g.grad(), g.input(0), g.Cast(g.input(1), DT_FLOAT)};
   for (int i = 3; i < g.num_outputs(); ++i) operands.emplace_back(g.Cast(g.output(i), DT_FLOAT));
-  const std::vector<Expr> gradients =
-      g.Ops("FusedBatchNormGrad" + version, operands, g.attrs().Only({"epsilon", "data_format", "is_training"}));
+  const std::vector<Expr> gradients = g.Ops(op, operands, g.attrs().Only({"epsilon", "data_format", "is_training"}));
   for (int i = 0; i < 3; ++i) g.set(i, g.Cast(gradients[i], g.input_type(i)));
 }
 
@@ -245,9 +244,12 @@ void GlobalNormGradient(GradientContext& g) {
 }
 
 constexpr OpRecord kOps[] = {
-    {"FusedBatchNorm", FusedBatchNormShape, FusedBatchNorm, nullptr, FusedBatchNormGradient, kHalfViaFloat},
-    {"FusedBatchNormV2", FusedBatchNormShape, FusedBatchNorm, nullptr, FusedBatchNormGradient, kHalfViaFloat},
-    {"FusedBatchNormV3", FusedBatchNormShape, FusedBatchNorm, nullptr, FusedBatchNormGradient, kHalfViaFloat},
+    {"FusedBatchNorm", FusedBatchNormShape, FusedBatchNorm, nullptr,
+     Paired<FusedBatchNormGradient, "FusedBatchNormGrad">, kHalfViaFloat},
+    {"FusedBatchNormV2", FusedBatchNormShape, FusedBatchNorm, nullptr,
+     Paired<FusedBatchNormGradient, "FusedBatchNormGradV2">, kHalfViaFloat},
+    {"FusedBatchNormV3", FusedBatchNormShape, FusedBatchNorm, nullptr,
+     Paired<FusedBatchNormGradient, "FusedBatchNormGradV3">, kHalfViaFloat},
     {"FusedBatchNormGrad", FusedBatchNormGradShape, FusedBatchNormGrad, nullptr, FusedBatchNormGradGradient,
      kHalfViaFloat},
     {"FusedBatchNormGradV2", FusedBatchNormGradShape, FusedBatchNormGrad, nullptr, FusedBatchNormGradGradient,

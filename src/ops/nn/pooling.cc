@@ -11,9 +11,33 @@
 namespace runnel {
 namespace {
 
-int RankOf(const NodeContext& c) { return c.op().find("3D") != std::string_view::npos ? 5 : 4; }
-// Whether the window's sizes and strides are the last two inputs rather than attributes.
-bool TakesWindow(const NodeContext& c) { return c.op().ends_with("V2"); }
+// A pooling op with the ops of its first and second gradients.
+struct PoolingForm {
+  std::string_view forward, grad, grad_grad;
+  Pooling pooling;
+  int rank = 4;
+  bool takes_window = false;  // Its sizes and strides are the last two inputs rather than attributes.
+};
+
+constexpr PoolingForm kForms[] = {
+    {"MaxPool", "MaxPoolGrad", "MaxPoolGradGrad", Pooling::kMax},
+    {"AvgPool", "AvgPoolGrad", {}, Pooling::kAverage},
+    {"MaxPoolV2", "MaxPoolGradV2", "MaxPoolGradGradV2", Pooling::kMax, 4, true},
+    {"MaxPool3D", "MaxPool3DGrad", "MaxPool3DGradGrad", Pooling::kMax, 5},
+    {"AvgPool3D", "AvgPool3DGrad", {}, Pooling::kAverage, 5},
+    {"MaxPoolWithArgmax", "MaxPoolGradWithArgmax", "MaxPoolGradGradWithArgmax", Pooling::kMax},
+};
+
+const PoolingForm& FormOf(const NodeContext& c) {
+  const std::string_view op = c.op();
+  for (const PoolingForm& form : kForms) {
+    if (op == form.forward || op == form.grad || op == form.grad_grad) return form;
+  }
+  Fail(StatusCode::kInternal, "{} is not a pooling op", op);
+}
+
+int RankOf(const NodeContext& c) { return FormOf(c).rank; }
+bool TakesWindow(const NodeContext& c) { return FormOf(c).takes_window; }
 
 // One for every axis of `input`, since a window may span channels instead of pixels.
 std::vector<WindowAxis> Slide(const NodeContext& c, const Shape& input, Span<const int64_t> sizes,
@@ -41,7 +65,7 @@ void RequireSupported(const NodeContext& c, const std::vector<WindowAxis>& axes)
   if (moves(axes[0])) Fail(StatusCode::kUnimplemented, "pooling along the batch is not supported");
   const WindowAxis& channels = axes[LayoutOf(c.attrs(), RankOf(c) - 2).channel_axis()];
   if (moves(channels) &&
-      (!c.op().starts_with("MaxPool") || std::count_if(axes.begin(), axes.end(), moves) > 1 ||
+      (FormOf(c).pooling != Pooling::kMax || std::count_if(axes.begin(), axes.end(), moves) > 1 ||
        channels.size != channels.stride || (channels.input > 0 && channels.input % channels.size != 0))) {
     Fail(StatusCode::kUnimplemented,
          "only max pooling may span channels, and then no pixels, with a window that equals its stride and divides "
@@ -167,25 +191,23 @@ Tensor PositionsOfArgmax(KernelContext& k) {
 void MaxPoolGradWithArgmax(KernelContext& k) { AddAtPositions(k.input(1), PositionsOfArgmax(k), k.output(0)); }
 void MaxPoolGradGradWithArgmax(KernelContext& k) { TakePositions(k.input(1), PositionsOfArgmax(k), k.output(0)); }
 
-// The op of the node's family (AvgPool, MaxPool3D, MaxPoolV2...) with this many "Grad"s in its name.
-Expr Relative(GradientContext& g, std::string_view grads, std::vector<Operand> operands) {
-  std::string op(g.op().substr(0, std::string_view("MaxPool").size()));
-  op.append(RankOf(g) == 5 ? "3D" : "").append(grads).append(TakesWindow(g) ? "V2" : "");
+// Another op of the node's form, with the same window.
+Expr Relative(GradientContext& g, std::string_view op, std::vector<Operand> operands) {
   for (int i = g.num_inputs() - 2; TakesWindow(g) && i < g.num_inputs(); ++i) operands.emplace_back(g.input(i));
   Attrs attrs = g.attrs().Only({"ksize", "strides", "padding", "data_format"});
   if (attrs.String("padding") == "EXPLICIT") attrs.Set("explicit_paddings", g.attrs().Ints("explicit_paddings"));
   return g.Ops(op, operands, attrs)[0];
 }
 
-void AvgPoolGradient(GradientContext& g) { g.set(0, Relative(g, "Grad", {g.ShapeOf(g.input(0)), g.grad()})); }
-void AvgPoolGradGradient(GradientContext& g) { g.set(1, Relative(g, "", {g.grad()})); }
-void MaxPoolGradient(GradientContext& g) { g.set(0, Relative(g, "Grad", {g.input(0), g.output(0), g.grad()})); }
+void AvgPoolGradient(GradientContext& g) { g.set(0, Relative(g, FormOf(g).grad, {g.ShapeOf(g.input(0)), g.grad()})); }
+void AvgPoolGradGradient(GradientContext& g) { g.set(1, Relative(g, FormOf(g).forward, {g.grad()})); }
+void MaxPoolGradient(GradientContext& g) { g.set(0, Relative(g, FormOf(g).grad, {g.input(0), g.output(0), g.grad()})); }
 
 // MaxPoolGrad and MaxPoolGradGrad are linear in their last tensor, and each other's transposes.
 void MaxPoolGradGradient(GradientContext& g) {
   for (const int i : {0, 1}) g.set(i, g.ZerosLike(g.input(i)));
-  const bool second = g.op().find("GradGrad") != std::string_view::npos;
-  g.set(2, Relative(g, second ? "Grad" : "GradGrad", {g.input(0), g.input(1), g.grad()}));
+  const PoolingForm& form = FormOf(g);
+  g.set(2, Relative(g, g.op() == form.grad ? form.grad_grad : form.grad, {g.input(0), g.input(1), g.grad()}));
 }
 
 void MaxPoolWithArgmaxGradient(GradientContext& g) {

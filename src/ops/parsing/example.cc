@@ -7,6 +7,7 @@
 #include "ops/parsing/example_layout.h"
 #include "ops/parsing/feature_column.h"
 #include "ops/parsing/wire_reader.h"
+#include "ops/with.h"
 
 namespace runnel {
 namespace {
@@ -19,7 +20,7 @@ constexpr uint64_t kFeatureListsField = 2;
 
 // What stays the same from run to run.
 struct ExamplePlan {
-  explicit ExamplePlan(KernelContext& k) : layout(k) {
+  ExamplePlan(KernelContext& k, ExampleForm form) : layout(k, form) {
     layout.ReadKeys(k);
     for (const FeatureSpec& feature : layout.features) {
       slots.push_back(slot_by_key[feature.is_list ? 1 : 0].emplace(feature.key, slots.size()).first->second);
@@ -49,7 +50,7 @@ struct ExamplePlan {
 
 class ExampleParser {
  public:
-  explicit ExampleParser(KernelContext& k) : plan_(std::make_shared<const ExamplePlan>(k)) {}
+  ExampleParser(KernelContext& k, ExampleForm form) : plan_(std::make_shared<const ExamplePlan>(k, form)) {}
 
   void operator()(KernelContext& k) {
     const auto messages = k.input(0).values<tstring>();
@@ -216,15 +217,20 @@ class ExampleParser {
   int64_t most_steps_ = 0;
 };
 
-Kernel Parse(KernelContext& k) { return ExampleParser(k); }
+Kernel Parse(KernelContext& k, ExampleForm form) { return ExampleParser(k, form); }
+
+template <ExampleForm kForm>
+constexpr OpRecord ParsingOp(std::string_view name) {
+  return {.name = name, .shape = With<ParseExampleShape, kForm>, .prepare = With<Parse, kForm>};
+}
 
 const OpRecord kOps[] = {
-    {.name = "ParseExample", .shape = ParseExampleShape, .prepare = Parse},
-    {.name = "ParseExampleV2", .shape = ParseExampleShape, .prepare = Parse},
-    {.name = "ParseSingleExample", .shape = ParseExampleShape, .prepare = Parse},
-    {.name = "ParseSequenceExample", .shape = ParseExampleShape, .prepare = Parse},
-    {.name = "ParseSequenceExampleV2", .shape = ParseExampleShape, .prepare = Parse},
-    {.name = "ParseSingleSequenceExample", .shape = ParseExampleShape, .prepare = Parse},
+    ParsingOp<ExampleForm::kBatch>("ParseExample"),
+    ParsingOp<ExampleForm::kBatchV2>("ParseExampleV2"),
+    ParsingOp<ExampleForm::kSingle>("ParseSingleExample"),
+    ParsingOp<ExampleForm::kBatch>("ParseSequenceExample"),
+    ParsingOp<ExampleForm::kBatchV2>("ParseSequenceExampleV2"),
+    ParsingOp<ExampleForm::kSingle>("ParseSingleSequenceExample"),
 };
 const OpFamily kFamily(kOps);
 

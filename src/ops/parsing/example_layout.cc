@@ -22,7 +22,6 @@ constexpr GroupAttrs kListAttrs = {true, "feature_list_", "feature_list_dense_ty
                                    "Nfeature_list_dense"};
 
 bool IsSequence(const NodeContext& node) { return node.attrs().Has(kContextAttrs.dense_types); }
-bool IsSingle(const NodeContext& node) { return node.op().starts_with("ParseSingle"); }
 
 // Adds features whose outputs are `lists` lists of one tensor a feature, and returns the first of them.
 size_t AddFeatures(Form form, bool is_list, const std::vector<DataType>& types, int lists, int64_t& next_output,
@@ -38,7 +37,7 @@ size_t AddFeatures(Form form, bool is_list, const std::vector<DataType>& types, 
   return first;
 }
 
-void AddGroup(const NodeContext& node, const GroupAttrs& group, int64_t& next_output,
+void AddGroup(const NodeContext& node, ExampleForm op_form, const GroupAttrs& group, int64_t& next_output,
               std::vector<FeatureSpec>& features) {
   const Attrs& attrs = node.attrs();
   const std::string prefix = group.prefix;
@@ -51,8 +50,8 @@ void AddGroup(const NodeContext& node, const GroupAttrs& group, int64_t& next_ou
           "each {}dense feature needs one type and one shape", prefix);
 
   AddFeatures(Form::kSparse, group.is_list, sparse, 3, next_output, features);
-  const size_t first =
-      AddFeatures(Form::kDense, group.is_list, dense, group.is_list && !IsSingle(node) ? 2 : 1, next_output, features);
+  const size_t first = AddFeatures(Form::kDense, group.is_list, dense,
+                                   group.is_list && op_form != ExampleForm::kSingle ? 2 : 1, next_output, features);
   for (size_t i = 0; i < shapes.size(); ++i) {
     const bool may_vary = !IsSequence(node) && shapes[i].rank() > 0;
     Require(shapes[i].Sub(may_vary ? 1 : 0).IsFullyDefined(), "the dense shape {} has too many unknown dimensions",
@@ -71,7 +70,7 @@ void AppendStrings(const Tensor& tensor, std::vector<std::string>& strings) {
 }
 
 // The keys of all the features, which come in the same order as their outputs.
-std::vector<std::string> KeysOf(KernelContext& k, const std::vector<FeatureSpec>& features) {
+std::vector<std::string> KeysOf(KernelContext& k, ExampleForm op_form, const std::vector<FeatureSpec>& features) {
   std::vector<std::string> keys;
   const auto expect_keys = [&](Form form, bool is_list, size_t given) {
     const auto wanted = std::count_if(features.begin(), features.end(),
@@ -83,7 +82,7 @@ std::vector<std::string> KeysOf(KernelContext& k, const std::vector<FeatureSpec>
     for (const Form form : {Form::kSparse, Form::kDense, Form::kRagged}) {
       const std::string attribute = std::string(group.prefix) + (form == Form::kSparse ? "sparse_keys" : "dense_keys");
       const size_t before = keys.size();
-      if (k.op().ends_with("V2")) {
+      if (op_form == ExampleForm::kBatchV2) {
         AppendStrings(k.value(input++), keys);
       } else if (form == Form::kRagged) {
         continue;
@@ -101,14 +100,14 @@ std::vector<std::string> KeysOf(KernelContext& k, const std::vector<FeatureSpec>
 }
 
 // Marks the dense feature lists that count as empty when they are absent.
-void MarkOptionalLists(KernelContext& k, std::vector<FeatureSpec>& features) {
+void MarkOptionalLists(KernelContext& k, ExampleForm op_form, std::vector<FeatureSpec>& features) {
   constexpr std::string_view kName = "feature_list_dense_missing_assumed_empty";
   constexpr int kFlagsInput = 8;
   std::vector<FeatureSpec*> lists;
   for (FeatureSpec& feature : features) {
     if (feature.is_list && feature.form == Form::kDense) lists.push_back(&feature);
   }
-  if (k.op().ends_with("V2")) {
+  if (op_form == ExampleForm::kBatchV2) {
     const Tensor& flags = k.value(kFlagsInput);
     Require(flags.NumElements() == lists.size(), "{} has {} elements for {} features", kName, flags.NumElements(),
             lists.size());
@@ -116,7 +115,7 @@ void MarkOptionalLists(KernelContext& k, std::vector<FeatureSpec>& features) {
     return;
   }
   std::vector<std::string> keys;
-  if (IsSingle(k)) {
+  if (op_form == ExampleForm::kSingle) {
     AppendStrings(k.value(1), keys);
   } else {
     keys = k.attrs().Strings(kName);
@@ -148,12 +147,12 @@ void SetFeatureShapes(ShapeContext& c, const FeatureSpec& feature, const Shape& 
 
 }  // namespace
 
-ExampleLayout::ExampleLayout(const NodeContext& node) {
+ExampleLayout::ExampleLayout(const NodeContext& node, ExampleForm op_form) : op_form(op_form) {
   int64_t next_output = 0;
-  AddGroup(node, IsSequence(node) ? kContextAttrs : kExampleAttrs, next_output, features);
+  AddGroup(node, op_form, IsSequence(node) ? kContextAttrs : kExampleAttrs, next_output, features);
   // The defaults are the last inputs, unless the name follows them.
   int next_input = node.num_inputs();
-  if (!IsSingle(node)) {
+  if (op_form != ExampleForm::kSingle) {
     names_input = 1;
   } else if (IsSequence(node)) {
     names_input = --next_input;
@@ -161,19 +160,20 @@ ExampleLayout::ExampleLayout(const NodeContext& node) {
   for (size_t i = features.size(); i-- > 0;) {
     if (features[i].form == Form::kDense) features[i].default_input = --next_input;
   }
-  if (IsSequence(node)) AddGroup(node, kListAttrs, next_output, features);
+  if (IsSequence(node)) AddGroup(node, op_form, kListAttrs, next_output, features);
 }
 
 void ExampleLayout::ReadKeys(KernelContext& k) {
-  const std::vector<std::string> keys = KeysOf(k, features);
+  const std::vector<std::string> keys = KeysOf(k, op_form, features);
   for (size_t i = 0; i < features.size(); ++i) features[i].key = keys[i];
-  if (IsSequence(k)) MarkOptionalLists(k, features);
+  if (IsSequence(k)) MarkOptionalLists(k, op_form, features);
 }
 
-void ParseExampleShape(ShapeContext& c) {
-  const Shape batch = c.op().ends_with("V2") ? c.input(0) : c.input(0, IsSingle(c) ? 0 : 1);
+void ParseExampleShape(ShapeContext& c, ExampleForm op_form) {
+  const Shape batch =
+      op_form == ExampleForm::kBatchV2 ? c.input(0) : c.input(0, op_form == ExampleForm::kSingle ? 0 : 1);
   Require(batch.rank() <= 1, "the serialized input must be a scalar or a vector, not of shape {}", batch);
-  for (const FeatureSpec& feature : ExampleLayout(c).features) SetFeatureShapes(c, feature, batch);
+  for (const FeatureSpec& feature : ExampleLayout(c, op_form).features) SetFeatureShapes(c, feature, batch);
 }
 
 }  // namespace runnel

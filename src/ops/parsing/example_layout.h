@@ -29,15 +29,23 @@ struct FeatureSpec {
   bool has_variable_length() const { return !shape.IsFullyDefined(); }
 };
 
+// What an op parses, and where it takes its keys from.
+enum class ExampleForm : uint8_t {
+  kSingle,   // One message.
+  kBatch,    // A vector of them.
+  kBatchV2,  // A scalar or a vector. Each kind of key comes as one input.
+};
+
 struct ExampleLayout {
-  explicit ExampleLayout(const NodeContext& node);
+  ExampleLayout(const NodeContext& node, ExampleForm op_form);
   // Fills in the keys, from attributes or from the values of inputs.
   void ReadKeys(KernelContext& k);
 
+  ExampleForm op_form;
   std::vector<FeatureSpec> features;
   int names_input = -1;
 };
 
-void ParseExampleShape(ShapeContext& c);
+void ParseExampleShape(ShapeContext& c, ExampleForm op_form);
 
 }  // namespace runnel

@@ -5,11 +5,10 @@
 
 #include "ops/evaluate.h"
 #include "ops/quantize/levels.h"
+#include "ops/with.h"
 
 namespace runnel::quantize {
 namespace {
-
-std::string_view PlainName(const NodeContext& node) { return node.op().substr(std::string_view("Quantized").size()); }
 
 // A node as its plain namesake's shape rule sees it: the same attributes, one output and only some of the inputs.
 class PlainNode final : public ShapeContext {
@@ -40,13 +39,13 @@ class PlainNode final : public ShapeContext {
 };
 
 template <int kOperands>
-void PlainShape(ShapeContext& c) {
+void PlainShape(ShapeContext& c, std::string_view plain) {
   BoundShapes(c, kOperands);
-  PlainNode(c, kOperands == 1 ? Dims{0} : Dims{0, 1}).ApplyRule(PlainName(c));
+  PlainNode(c, kOperands == 1 ? Dims{0} : Dims{0, 1}).ApplyRule(plain);
 }
 
-Tensor RunPlain(KernelContext& k, Span<const Tensor> operands) {
-  return EvaluateOp(PlainName(k), k.attrs(), operands, {operands[0].dtype()})[0];
+Tensor RunPlain(KernelContext& k, std::string_view plain, Span<const Tensor> operands) {
+  return EvaluateOp(plain, k.attrs(), operands, {operands[0].dtype()})[0];
 }
 
 Tensor Rescaled(const Tensor& tensor, const Scale& from, const Scale& to) {
@@ -54,7 +53,7 @@ Tensor Rescaled(const Tensor& tensor, const Scale& from, const Scale& to) {
 }
 
 // A step of the result is the product of the operands' steps.
-void Multiply(KernelContext& k) {
+void Multiply(KernelContext& k, std::string_view plain) {
   std::vector<Tensor> operands;
   float step = 1;
   for (const int i : {0, 1}) {
@@ -65,7 +64,7 @@ void Multiply(KernelContext& k) {
   }
   const Levels levels(k.output_type(0));
   SetQuantizedOutputs(
-      k, RunPlain(k, operands),
+      k, RunPlain(k, plain, operands),
       {k.output_type(0), step * static_cast<float>(levels.lowest), step * static_cast<float>(levels.highest)});
 }
 
@@ -77,7 +76,7 @@ Scale SumScale(KernelContext& k, int spare_bits) {
 }
 
 // As in TensorFlow, an operand's step becomes a whole number of the sum's steps, unless it is a lone number.
-void Add(KernelContext& k) {
+void Add(KernelContext& k, std::string_view plain) {
   const Scale sum = SumScale(k, 14);
   const int lone = k.input(0).NumElements() == 1 ? 0 : k.input(1).NumElements() == 1 ? 1 : -1;
   std::vector<Tensor> operands;
@@ -87,10 +86,10 @@ void Add(KernelContext& k) {
     operands.push_back(i == lone ? Rescaled(k.input(i), scale, sum)
                                  : MapLevels(k.input(i), [&](double level) { return first + level * step; }));
   }
-  SetQuantizedOutputs(k, RunPlain(k, operands), sum);
+  SetQuantizedOutputs(k, RunPlain(k, plain, operands), sum);
 }
 
-void BiasAdd(KernelContext& k) {
+void BiasAdd(KernelContext& k, std::string_view plain) {
   const Scale sum = SumScale(k, 17);
   std::vector<Tensor> operands;
   for (const int i : {0, 1}) {
@@ -99,7 +98,7 @@ void BiasAdd(KernelContext& k) {
     operands.push_back(
         MapLevels(k.input(i), [&](double level) { return sum.FloatLevel(scale.FloatValue(level)) + offset; }));
   }
-  SetQuantizedOutputs(k, RunPlain(k, operands), sum);
+  SetQuantizedOutputs(k, RunPlain(k, plain, operands), sum);
 }
 
 void RectifyShape(ShapeContext& c) {
@@ -116,9 +115,9 @@ void Rectify(KernelContext& k) {
                       scale);
 }
 
-void Pool(KernelContext& k) {
+void Pool(KernelContext& k, std::string_view plain) {
   // An average is cut off, so one that rounding left just short of a whole number is first raised to it.
-  const Tensor pooled = RunPlain(k, {CastTo(k.input(0), DT_DOUBLE)});
+  const Tensor pooled = RunPlain(k, plain, {CastTo(k.input(0), DT_DOUBLE)});
   SetQuantizedOutputs(k, MapLevels(pooled, [](double level) { return std::trunc(level * (1 + 1e-12)); }),
                       Scale::Of(k, 0, 1));
 }
@@ -155,18 +154,24 @@ void Concat(KernelContext& k) {
   SetQuantizedOutputs(k, EvaluateOp("Concat", k.attrs().Only({"N"}), operands, {DT_DOUBLE})[0], all);
 }
 
+// An op that runs a plain one on the levels of its operands.
+template <OpName kPlain, int kOperands, auto kRun>
+constexpr OpRecord BasedOn(std::string_view name) {
+  return {.name = name, .shape = Paired<PlainShape<kOperands>, kPlain>, .run = Paired<kRun, kPlain>};
+}
+
 const OpRecord kOps[] = {
-    {.name = "QuantizedConv2D", .shape = PlainShape<2>, .run = Multiply},
-    {.name = "QuantizedMatMul", .shape = PlainShape<2>, .run = Multiply},
-    {.name = "QuantizedMul", .shape = PlainShape<2>, .run = Multiply},
-    {.name = "QuantizedAdd", .shape = PlainShape<2>, .run = Add},
-    {.name = "QuantizedBiasAdd", .shape = PlainShape<2>, .run = BiasAdd},
+    BasedOn<"Conv2D", 2, Multiply>("QuantizedConv2D"),
+    BasedOn<"MatMul", 2, Multiply>("QuantizedMatMul"),
+    BasedOn<"Mul", 2, Multiply>("QuantizedMul"),
+    BasedOn<"Add", 2, Add>("QuantizedAdd"),
+    BasedOn<"BiasAdd", 2, BiasAdd>("QuantizedBiasAdd"),
     {.name = "QuantizedRelu", .shape = RectifyShape, .run = Rectify},
     {.name = "QuantizedRelu6", .shape = RectifyShape, .run = Rectify},
     {.name = "QuantizedReluX", .shape = RectifyShape, .run = Rectify},
-    {.name = "QuantizedAvgPool", .shape = PlainShape<1>, .run = Pool},
-    {.name = "QuantizedMaxPool", .shape = PlainShape<1>, .run = Pool},
-    {.name = "QuantizedReshape", .shape = PlainShape<2>, .run = Reshape},
+    BasedOn<"AvgPool", 1, Pool>("QuantizedAvgPool"),
+    BasedOn<"MaxPool", 1, Pool>("QuantizedMaxPool"),
+    {.name = "QuantizedReshape", .shape = Paired<PlainShape<2>, "Reshape">, .run = Reshape},
     {.name = "QuantizedConcat", .shape = ConcatShape, .run = Concat},
 };
 const OpFamily kFamily(kOps);

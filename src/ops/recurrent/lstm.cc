@@ -14,8 +14,28 @@ enum Result : uint8_t { kInputGate, kMemory, kForgetGate, kOutputGate, kCandidat
 // Counted from x. The gradient ops go on with the results, and end with the gradients of the memory and hidden state.
 enum Input : uint8_t { kX, kFirstMemory, kFirstHidden, kWeights, kInputPeep, kForgetPeep, kOutputPeep, kBias, kInputs };
 
-// The ops for sequences take the number of steps before x.
-int FirstInput(const NodeContext& node) { return node.op().starts_with("Block") ? 1 : 0; }
+// A forward op and the op of its gradient.
+struct LstmForm {
+  std::string_view forward, backward;
+  bool is_sequence;   // It takes the number of steps before x.
+  bool forget_first;  // In the weights, the forget gate comes before the candidate.
+};
+
+constexpr LstmForm kForms[] = {
+    {"LSTMBlockCell", "LSTMBlockCellGrad", false, false},
+    {"BlockLSTM", "BlockLSTMGrad", true, false},
+    {"BlockLSTMV2", "BlockLSTMGradV2", true, true},
+};
+
+const LstmForm& FormOf(const NodeContext& node) {
+  const std::string_view op = node.op();
+  for (const LstmForm& form : kForms) {
+    if (op == form.forward || op == form.backward) return form;
+  }
+  Fail(StatusCode::kInternal, "{} is not an LSTM op", op);
+}
+
+int FirstInput(const NodeContext& node) { return FormOf(node).is_sequence ? 1 : 0; }
 
 void LstmShape(ShapeContext& c) {
   const int first = FirstInput(c);
@@ -60,7 +80,7 @@ struct Cell {
   int64_t batch = Get(kX).dim_size(-2), inputs = Get(kX).dim_size(-1), cells = Get(kFirstMemory).dim_size(1);
   bool peeps = k.attrs().Bool("use_peephole");
   // Where gates start in a row of all four.
-  int64_t forget_at = k.op().ends_with("V2") ? cells : 2 * cells, candidate_at = 3 * cells - forget_at,
+  int64_t forget_at = FormOf(k).forget_first ? cells : 2 * cells, candidate_at = 3 * cells - forget_at,
           output_at = 3 * cells;
 };
 
@@ -199,17 +219,17 @@ void SequenceBackprop(KernelContext& k) {
 
 // As in TensorFlow, gradients flow back from the memory and the hidden state only, and clipping does not stop them.
 // Returns the outputs of the op that computes the gradients. Only those for sequences take the hidden state.
-std::vector<Expr> Backprop(GradientContext& g, std::string_view op) {
+std::vector<Expr> Backprop(GradientContext& g) {
   RequireOnlyGradientsOf(g, {kMemory, kHidden});
   std::vector<Operand> operands;
   for (int i = 0; i < g.num_inputs(); ++i) operands.emplace_back(g.input(i));
   for (int i = 0; i < kHidden + FirstInput(g); ++i) operands.emplace_back(g.output(i));
   for (const int i : {kMemory, kHidden}) operands.emplace_back(g.grad(i));
-  return g.Ops(op, operands, g.attrs().Only({"use_peephole"}));
+  return g.Ops(FormOf(g).backward, operands, g.attrs().Only({"use_peephole"}));
 }
 
 void CellGradient(GradientContext& g) {
-  const std::vector<Expr> grads = Backprop(g, "LSTMBlockCellGrad");
+  const std::vector<Expr> grads = Backprop(g);
   const Expr x = g.input(kX), hidden = g.input(kFirstHidden), gates = grads[1];
   const Expr joined = g.Op("MatMul", {gates, g.input(kWeights)}, {{"transpose_b", true}});
   const std::vector<Expr> parts =
@@ -222,7 +242,7 @@ void CellGradient(GradientContext& g) {
 }
 
 void SequenceGradient(GradientContext& g) {
-  const std::vector<Expr> grads = Backprop(g, g.op() == "BlockLSTM" ? "BlockLSTMGrad" : "BlockLSTMGradV2");
+  const std::vector<Expr> grads = Backprop(g);
   for (int i = 0; i < kInputs; ++i) g.set(1 + i, grads[i]);
 }
 

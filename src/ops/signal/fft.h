@@ -2,6 +2,9 @@
 
 // Fourier transforms of any length in O(n log n), for float and double. Several lines are transformed side by side,
 // one in each lane of a vector, and every line gets the same arithmetic whatever its neighbours are.
+//
+// Debian 12 has no library for this: it lacks pocketfft, FFTW is under the GPL, and KISS FFT (Eigen's too) is several
+// times slower and takes quadratic time for a prime length.
 
 #include <complex>
 #include <cstdint>

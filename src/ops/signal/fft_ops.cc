@@ -8,32 +8,22 @@
 
 #include "ops/op.h"
 #include "ops/signal/fft.h"
+#include "ops/with.h"
 
 namespace runnel::signal {
 namespace {
 
-// What an op's name says: [Batch][I][R]FFT[2D|3D|ND].
 struct Transform {
-  explicit Transform(std::string_view op)
-      : inverse(op.find('I') != op.npos),
-        real(op.find('R') != op.npos),
-        any_axes(op.ends_with("ND")),
-        rank(op.ends_with("3D")   ? 3
-             : op.ends_with("2D") ? 2
-                                  : 1) {}
-
-  std::string Name(bool of_inverse, bool of_real) const {
-    const char* suffixes[] = {"", "2D", "3D"};
-    return Format("{}{}FFT{}", of_inverse ? "I" : "", of_real ? "R" : "", any_axes ? "ND" : suffixes[rank - 1]);
-  }
   // The last axis of a real transform is the one that holds half a spectrum.
   FftKind KindOf(bool last_axis) const {
     if (real && last_axis) return inverse ? FftKind::kRealInverse : FftKind::kRealForward;
     return inverse ? FftKind::kInverse : FftKind::kForward;
   }
 
-  bool inverse, real, any_axes;
-  int rank;
+  bool inverse = false;
+  bool real = false;
+  int rank = 1;           // How many of the last axes it transforms.
+  bool any_axes = false;  // An input names the axes instead.
 };
 
 Dims LastAxes(int count, int rank) {
@@ -51,8 +41,7 @@ Dims NormalizeAxes(Dims axes, int rank) {
   return axes;
 }
 
-void FftShape(ShapeContext& c) {
-  const Transform transform(c.op());
+void FftShape(ShapeContext& c, const Transform& transform) {
   Shape shape = c.input_at_least(0, transform.rank);
   if (c.num_inputs() == 1 || shape.unknown_rank()) return c.set_output(0, shape);
   Require(DataTypeSize(BaseType(c.input_type(0))) * (transform.real && !transform.inverse ? 2 : 1) ==
@@ -123,12 +112,11 @@ Kernel PlanSteps(KernelContext& context, const Transform& transform, const Dims&
   };
 }
 
-Kernel PrepareFft(KernelContext& context) {
+Kernel PrepareFft(KernelContext& context, const Transform& transform) {
   const Tensor& input = context.input(0);
   if (input.NumElements() == 0 || context.output_shape(0).num_elements() == 0) {
     return [](KernelContext& k) { SetZero(k.output(0)); };
   }
-  const Transform transform(context.op());
   const Dims axes = transform.any_axes ? NormalizeAxes(IntsOf(context.value(2)), input.dims())
                                        : LastAxes(transform.rank, input.dims());
   Dims lengths;
@@ -141,7 +129,9 @@ Kernel PrepareFft(KernelContext& context) {
 // Writes the adjoint of a transform with ops.
 class Adjoint {
  public:
-  explicit Adjoint(GradientContext& g) : g_(g), transform_(g.op()), rank_(g.Op("Rank", {g.input(0)})) {
+  // `opposite` is the op that undoes the transform.
+  Adjoint(GradientContext& g, const Transform& transform, std::string_view opposite)
+      : g_(g), transform_(transform), opposite_(opposite), rank_(g.Op("Rank", {g.input(0)})) {
     const Expr axes = transform_.any_axes ? g.input(2) : g.Op("Range", {g.Int(-transform_.rank), g.Int(0), g.Int(1)});
     axes_ = g.Op("FloorMod", {axes, rank_});
     lengths_ = g.num_inputs() > 1 ? g.input(1) : g.Op("GatherV2", {g.ShapeOf(g.input(0)), axes_, g.Int(0)});
@@ -151,12 +141,12 @@ class Adjoint {
     const Expr points = g_.Op("Prod", {lengths_, g_.Int(0)});
     Expr gradient = g_.grad();
     if (transform_.real && transform_.inverse) {
-      gradient = Apply(gradient, false, true);
+      gradient = Opposite(gradient);
       gradient = gradient * Multiplicity(gradient);
     } else {
       // A bin that stands for two counts twice in the real inverse, but was produced once.
       if (transform_.real) gradient = gradient / Multiplicity(gradient);
-      gradient = Apply(gradient, !transform_.inverse, transform_.real);
+      gradient = Opposite(gradient);
     }
     const Expr factor = g_.Cast(points, g_.type(gradient));
     gradient = transform_.inverse ? gradient / factor : gradient * factor;
@@ -167,11 +157,11 @@ class Adjoint {
   }
 
  private:
-  Expr Apply(Expr x, bool inverse, bool real) {
+  Expr Opposite(Expr x) {
     std::vector<Operand> operands{x};
     if (g_.num_inputs() > 1) operands.emplace_back(lengths_);
     if (transform_.any_axes) operands.emplace_back(g_.input(2));
-    return g_.Ops(transform_.Name(inverse, real), operands, g_.attrs().Only({"Treal", "Tcomplex"}))[0];
+    return g_.Ops(opposite_, operands, g_.attrs().Only({"Treal", "Tcomplex"}))[0];
   }
 
   Expr Last(Expr vector) {
@@ -190,22 +180,45 @@ class Adjoint {
 
   GradientContext& g_;
   const Transform transform_;
+  const std::string_view opposite_;
   Expr rank_, axes_, lengths_;
 };
 
-void FftGradient(GradientContext& g) { g.set(0, Adjoint(g).Gradient()); }
+template <Transform kTransform>
+constexpr OpRecord WithoutGradient(std::string_view name) {
+  return {.name = name, .shape = With<FftShape, kTransform>, .prepare = With<PrepareFft, kTransform>};
+}
 
+template <Transform kTransform, OpName kOpposite>
 constexpr OpRecord FftOp(std::string_view name) {
-  const bool deprecated = name.starts_with("Batch");
-  return {.name = name, .shape = FftShape, .prepare = PrepareFft, .gradient = deprecated ? nullptr : FftGradient};
+  OpRecord record = WithoutGradient<kTransform>(name);
+  record.gradient = [](GradientContext& g) { g.set(0, Adjoint(g, kTransform, kOpposite.text).Gradient()); };
+  return record;
 }
 
 constexpr OpRecord kOps[] = {
-    FftOp("FFT"),         FftOp("FFT2D"),       FftOp("FFT3D"),      FftOp("FFTND"),      FftOp("IFFT"),
-    FftOp("IFFT2D"),      FftOp("IFFT3D"),      FftOp("IFFTND"),     FftOp("RFFT"),       FftOp("RFFT2D"),
-    FftOp("RFFT3D"),      FftOp("RFFTND"),      FftOp("IRFFT"),      FftOp("IRFFT2D"),    FftOp("IRFFT3D"),
-    FftOp("IRFFTND"),     FftOp("BatchFFT"),    FftOp("BatchFFT2D"), FftOp("BatchFFT3D"), FftOp("BatchIFFT"),
-    FftOp("BatchIFFT2D"), FftOp("BatchIFFT3D"),
+    FftOp<Transform{}, "IFFT">("FFT"),
+    FftOp<Transform{.rank = 2}, "IFFT2D">("FFT2D"),
+    FftOp<Transform{.rank = 3}, "IFFT3D">("FFT3D"),
+    FftOp<Transform{.any_axes = true}, "IFFTND">("FFTND"),
+    FftOp<Transform{.inverse = true}, "FFT">("IFFT"),
+    FftOp<Transform{.inverse = true, .rank = 2}, "FFT2D">("IFFT2D"),
+    FftOp<Transform{.inverse = true, .rank = 3}, "FFT3D">("IFFT3D"),
+    FftOp<Transform{.inverse = true, .any_axes = true}, "FFTND">("IFFTND"),
+    FftOp<Transform{.real = true}, "IRFFT">("RFFT"),
+    FftOp<Transform{.real = true, .rank = 2}, "IRFFT2D">("RFFT2D"),
+    FftOp<Transform{.real = true, .rank = 3}, "IRFFT3D">("RFFT3D"),
+    FftOp<Transform{.real = true, .any_axes = true}, "IRFFTND">("RFFTND"),
+    FftOp<Transform{.inverse = true, .real = true}, "RFFT">("IRFFT"),
+    FftOp<Transform{.inverse = true, .real = true, .rank = 2}, "RFFT2D">("IRFFT2D"),
+    FftOp<Transform{.inverse = true, .real = true, .rank = 3}, "RFFT3D">("IRFFT3D"),
+    FftOp<Transform{.inverse = true, .real = true, .any_axes = true}, "RFFTND">("IRFFTND"),
+    WithoutGradient<Transform{}>("BatchFFT"),
+    WithoutGradient<Transform{.rank = 2}>("BatchFFT2D"),
+    WithoutGradient<Transform{.rank = 3}>("BatchFFT3D"),
+    WithoutGradient<Transform{.inverse = true}>("BatchIFFT"),
+    WithoutGradient<Transform{.inverse = true, .rank = 2}>("BatchIFFT2D"),
+    WithoutGradient<Transform{.inverse = true, .rank = 3}>("BatchIFFT3D"),
 };
 const OpFamily kFamily(kOps);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/sparse/sparse_tensor.h"
+#include "ops/with.h"
 
 namespace runnel {
 namespace {
@@ -74,8 +75,8 @@ void FillEmptyRows(KernelContext& k) {
   PickRowsInto(k.input(1), sources, k.output(1, {filled}), &k.input(3));
 }
 
-void FillGradient(GradientContext& g) {
-  const std::vector<Expr> parts = g.Ops(std::string(g.op()) + "Grad", {g.output(3), g.grad(1)});
+void FillGradient(GradientContext& g, std::string_view op) {
+  const std::vector<Expr> parts = g.Ops(op, {g.output(3), g.grad(1)});
   g.set(1, parts[0]);
   g.set(3, parts[1]);
 }
@@ -101,8 +102,14 @@ void FillEmptyRowsGrad(KernelContext& k) {
 }
 
 const OpRecord kOps[] = {
-    {.name = "SparseFillEmptyRows", .shape = SparseFillShape, .run = FillEmptyRows, .gradient = FillGradient},
-    {.name = "RaggedFillEmptyRows", .shape = RaggedFillShape, .run = FillEmptyRows, .gradient = FillGradient},
+    {.name = "SparseFillEmptyRows",
+     .shape = SparseFillShape,
+     .run = FillEmptyRows,
+     .gradient = Paired<FillGradient, "SparseFillEmptyRowsGrad">},
+    {.name = "RaggedFillEmptyRows",
+     .shape = RaggedFillShape,
+     .run = FillEmptyRows,
+     .gradient = Paired<FillGradient, "RaggedFillEmptyRowsGrad">},
     {.name = "SparseFillEmptyRowsGrad", .shape = FillGradShape, .run = FillEmptyRowsGrad, .flags = kHalfViaFloat},
     {.name = "RaggedFillEmptyRowsGrad", .shape = FillGradShape, .run = FillEmptyRowsGrad, .flags = kHalfViaFloat},
 };

@@ -47,8 +47,12 @@ bool IsSessionHandle(const Tensor* feed) {
 }
 
 const OpRecord kOps[] = {
-    {.name = "GetSessionHandle", .shape = ScalarShapes, .run = Keep, .gradient = ZeroGradient},
-    {.name = "GetSessionHandleV2", .shape = ScalarShapes, .run = Keep, .gradient = ZeroGradient},
+    {.name = "GetSessionHandle", .shape = ScalarShapes, .run = Keep, .gradient = ZeroGradient, .flags = kStoresInputs},
+    {.name = "GetSessionHandleV2",
+     .shape = ScalarShapes,
+     .run = Keep,
+     .gradient = ZeroGradient,
+     .flags = kStoresInputs},
     {.name = "GetSessionTensor", .shape = HandleInputShape, .run = Get, .gradient = ZeroGradient, .flags = kReadOnly},
     {.name = "DeleteSessionTensor", .shape = HandleInputShape, .run = Delete},
 };

@@ -255,8 +255,9 @@ constexpr Optimizer kAddSign{"vvssssg", RUNNEL_REAL(AddSign)};
 constexpr Optimizer kPowerSign{"vvssssg", RUNNEL_REAL(PowerSign)};
 
 #define RUNNEL_DENSE(name) OptimizerOp<k##name>("Apply" #name), OptimizerOp<k##name>("ResourceApply" #name)
-#define RUNNEL_DENSE_AND_SPARSE(name) \
-  RUNNEL_DENSE(name), OptimizerOp<k##name>("SparseApply" #name), OptimizerOp<k##name>("ResourceSparseApply" #name)
+#define RUNNEL_DENSE_AND_SPARSE(name)                                                   \
+  RUNNEL_DENSE(name), OptimizerOp<k##name, GradientForm::kSparse>("SparseApply" #name), \
+      OptimizerOp<k##name, GradientForm::kSparse>("ResourceSparseApply" #name)
 constexpr OpRecord kOps[] = {
     RUNNEL_DENSE(GradientDescent),
     RUNNEL_DENSE(Adam),
@@ -275,7 +276,7 @@ constexpr OpRecord kOps[] = {
     RUNNEL_DENSE_AND_SPARSE(RMSProp),
     RUNNEL_DENSE_AND_SPARSE(CenteredRMSProp),
     OptimizerOp<kKerasMomentum>("ResourceApplyKerasMomentum"),
-    OptimizerOp<kKerasMomentum>("ResourceSparseApplyKerasMomentum"),
+    OptimizerOp<kKerasMomentum, GradientForm::kSparse>("ResourceSparseApplyKerasMomentum"),
     OptimizerOp<kAdamWithAmsgrad>("ResourceApplyAdamWithAmsgrad"),
 };
 const OpFamily kFamily(kOps);

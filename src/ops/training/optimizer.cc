@@ -15,12 +15,11 @@ constexpr int kMaxVariables = 1 + Stretch<float>::kMaxSlots;
 constexpr int64_t kCyclesPerVariable = 1;
 
 // Which input is which. The variables come first.
-struct Layout {
-  Layout(const NodeContext& node, const Optimizer& optimizer) {
-    const bool sparse = node.op().find("Sparse") != std::string_view::npos;
+struct InputRoles {
+  InputRoles(const Optimizer& optimizer, GradientForm form) {
     int input = 0;
     for (const char letter : optimizer.inputs) {
-      if (letter == 'i' && !sparse) continue;
+      if (letter == 'i' && form == GradientForm::kDense) continue;
       if (letter == 'v') {
         ++variables;
       } else if (letter == 'g') {
@@ -116,37 +115,37 @@ void UpdateRows(ThreadPool& pool, const Tensor& var, const Tensor& grad, const T
   });
 }
 
-void UpdateVariables(KernelContext& k, const Layout& layout, Span<Tensor* const> values, RangeUpdate update) {
+void UpdateVariables(KernelContext& k, const InputRoles& roles, Span<Tensor* const> values, RangeUpdate update) {
   const Tensor& var = *values[0];
-  const Tensor& grad = k.input(layout.grad);
+  const Tensor& grad = k.input(roles.grad);
   for (const Tensor* value : values) {
     Require(value->dtype() == grad.dtype(), "a variable holds {}, but the gradient is {}", value->dtype(),
             grad.dtype());
     Require(value->IsSameSize(var), "the variable has the shape {}, but one of its slots has the shape {}", var.shape(),
             value->shape());
   }
-  const int64_t cost = kCyclesPerVariable * layout.variables;
-  if (layout.indices >= 0) return UpdateRows(k.pool(), var, grad, k.input(layout.indices), cost, update);
+  const int64_t cost = kCyclesPerVariable * roles.variables;
+  if (roles.indices >= 0) return UpdateRows(k.pool(), var, grad, k.input(roles.indices), cost, update);
   Require(grad.IsSameSize(var), "the variable has the shape {}, but the gradient has the shape {}", var.shape(),
           grad.shape());
   k.pool().For(var.NumElements(), cost, [&](int64_t begin, int64_t end) { update(begin, begin, end - begin); });
 }
 
 template <class T>
-void Apply(KernelContext& k, const Layout& layout, Formula<T> formula, bool option) {
+void Apply(KernelContext& k, const InputRoles& roles, Formula<T> formula, bool option) {
   Stretch<T> settings;
   settings.option = option;
-  settings.sparse = layout.indices >= 0;
+  settings.sparse = roles.indices >= 0;
   T* scalar = settings.scalars;
-  for (const auto& [input, letter] : layout.scalars) {
+  for (const auto& [input, letter] : roles.scalars) {
     CheckSign(k, input, letter, option);
     *scalar++ = *CastTo(k.input(input), kDataTypeOf<T>).template base<T>();
   }
   Variable* variables[kMaxVariables];
-  for (int v = 0; v < layout.variables; ++v) variables[v] = &VariableOf(k.input(v));
-  Variable::UpdateAll({variables, static_cast<size_t>(layout.variables)}, [&](Span<Tensor* const> values) {
-    const Updater<T> updater(formula, settings, values, k.input(layout.grad));
-    UpdateVariables(k, layout, values, [&](int64_t offset, int64_t grad_offset, int64_t count) {
+  for (int v = 0; v < roles.variables; ++v) variables[v] = &VariableOf(k.input(v));
+  Variable::UpdateAll({variables, static_cast<size_t>(roles.variables)}, [&](Span<Tensor* const> values) {
+    const Updater<T> updater(formula, settings, values, k.input(roles.grad));
+    UpdateVariables(k, roles, values, [&](int64_t offset, int64_t grad_offset, int64_t count) {
       updater.Update(offset, grad_offset, count);
     });
   });
@@ -155,37 +154,37 @@ void Apply(KernelContext& k, const Layout& layout, Formula<T> formula, bool opti
 
 }  // namespace
 
-void OptimizerShape(ShapeContext& c, const Optimizer& optimizer) {
-  const Layout layout(c, optimizer);
+void OptimizerShape(ShapeContext& c, const Optimizer& optimizer, GradientForm form) {
+  const InputRoles roles(optimizer, form);
   Shape shape;
-  for (int v = 0; v < layout.variables; ++v) {
+  for (int v = 0; v < roles.variables; ++v) {
     if (IsRefType(c.input_type(v))) {
       shape = MergeShapes(shape, c.input(v));
     } else if (!c.handle(v).empty()) {
       shape = MergeShapes(shape, c.handle(v)[0].shape);
     }
   }
-  for (const auto& scalar : layout.scalars) RequireScalar(c, scalar.first);
-  Shape grad = c.input(layout.grad);
-  if (layout.indices >= 0) {
-    MergeDims(c.input(layout.indices, 1)[0], c.input_at_least(layout.grad, 1)[0]);
+  for (const auto& scalar : roles.scalars) RequireScalar(c, scalar.first);
+  Shape grad = c.input(roles.grad);
+  if (roles.indices >= 0) {
+    MergeDims(c.input(roles.indices, 1)[0], c.input_at_least(roles.grad, 1)[0]);
     grad.set_dim(0, kUnknownDim);
   }
   shape = MergeShapes(shape, grad);
   if (c.num_outputs() > 0) c.set_output(0, shape);
 }
 
-Kernel PrepareOptimizer(KernelContext& k, const Optimizer& optimizer) {
-  const Layout layout(k, optimizer);
+Kernel PrepareOptimizer(KernelContext& k, const Optimizer& optimizer, GradientForm form) {
+  const InputRoles roles(optimizer, form);
   const Attrs& attrs = k.attrs();
   const bool option = attrs.BoolOr("use_nesterov", false) || attrs.BoolOr("update_slots", false) ||
                       attrs.BoolOr("multiply_linear_by_lr", false);
-  const DataType type = k.input_type(layout.grad);
+  const DataType type = k.input_type(roles.grad);
   const bool is_half = type == DT_HALF || type == DT_BFLOAT16;
   return Dispatch(kFloatAndComplexTypes, is_half ? DT_FLOAT : type, [&]<class T>() -> Kernel {
     const Formula<T> formula = std::get<Formula<T>>(optimizer.formulas);
     Require(formula != nullptr, "the data type {} is not supported here", type);
-    return [=](KernelContext& k) { Apply(k, layout, formula, option); };
+    return [=](KernelContext& k) { Apply(k, roles, formula, option); };
   });
 }
 

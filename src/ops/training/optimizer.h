@@ -38,14 +38,18 @@ struct Optimizer {
   std::tuple<Formula<float>, Formula<double>, Formula<complex64>, Formula<complex128>> formulas;
 };
 
-void OptimizerShape(ShapeContext& c, const Optimizer& optimizer);
-Kernel PrepareOptimizer(KernelContext& k, const Optimizer& optimizer);
+// Whether the gradient covers the whole variable, or the rows that come with it.
+enum class GradientForm : uint8_t { kDense, kSparse };
 
-template <const Optimizer& kOptimizer>
+void OptimizerShape(ShapeContext& c, const Optimizer& optimizer, GradientForm form);
+Kernel PrepareOptimizer(KernelContext& k, const Optimizer& optimizer, GradientForm form);
+
+template <const Optimizer& kOptimizer, GradientForm kForm = GradientForm::kDense>
 constexpr OpRecord OptimizerOp(std::string_view name) {
   return {.name = name,
-          .shape = [](ShapeContext& c) { OptimizerShape(c, kOptimizer); },
-          .prepare = [](KernelContext& k) { return PrepareOptimizer(k, kOptimizer); }};
+          .shape = [](ShapeContext& c) { OptimizerShape(c, kOptimizer, kForm); },
+          .prepare = [](KernelContext& k) { return PrepareOptimizer(k, kOptimizer, kForm); },
+          .flags = kUpdatesInPlace};
 }
 
 }  // namespace runnel
