@@ -1,6 +1,7 @@
 #ifndef RUNNEL_NODE_H_
 #define RUNNEL_NODE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 
 namespace runnel {
 
+class ConstantLoan;
 class Graph;
 class WhileContext;
 
@@ -25,6 +27,7 @@ class RUNNEL_API Node {
  public:
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
+  ~Node();
 
   std::string DebugString() const;
   // Never reused within a graph.
@@ -134,6 +137,7 @@ class RUNNEL_API Node {
   bool IsFunctionCall() const { return IsPartitionedCall() || IsFunctionOp() || kind_ == Kind::kSymbolicGradient; }
 
  private:
+  friend class ConstantLoan;
   friend class Graph;
   enum class Kind : uint8_t {
     kOther,
@@ -174,6 +178,7 @@ class RUNNEL_API Node {
   int cost_id_ = 0;
   int device_index_ = 0;
   Kind kind_ = Kind::kOther;
+  bool def_given_out_ = false;  // By mutable_def, whose caller may write to it at any later time.
   Graph* graph_ = nullptr;
   const OpDef* op_def_ = nullptr;
   // Shared by all the nodes of the graph that have these types.
@@ -183,6 +188,8 @@ class RUNNEL_API Node {
   EdgeSet out_edges_;
   WhileContext* while_context_ = nullptr;
   NodeDef def_;
+  // Set once tensors read the bytes of a constant in `def_`. Holds one reference.
+  mutable std::atomic<ConstantLoan*> loan_{nullptr};
 };
 
 inline bool IsSource(const Node* node) { return node->IsSource(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "graph/constant_loan.h"
 #include "runnel/graph.h"
 
 namespace runnel {
@@ -85,13 +86,25 @@ Node::Kind Node::KindOf(std::string_view op) {
   return Kind::kOther;
 }
 
+Node::~Node() { ConstantLoan::HandOver(*this); }
+
 NodeDef* Node::mutable_def() {
+  ConstantLoan::Recall(*this);
+  def_given_out_ = true;
   graph_->NoteEdit();
   return &def_;
 }
 
-void Node::set_name(std::string name) { mutable_def()->set_name(std::move(name)); }
-void Node::set_requested_device(const std::string& device) { mutable_def()->set_device(device); }
+void Node::set_name(std::string name) {
+  graph_->NoteEdit();
+  def_.set_name(std::move(name));
+}
+
+void Node::set_requested_device(const std::string& device) {
+  graph_->NoteEdit();
+  def_.set_device(device);
+}
+
 const std::string& Node::assigned_device_name() const { return graph_->get_assigned_device_name(*this); }
 
 void Node::set_assigned_device_name(const std::string& device) {
@@ -113,11 +126,14 @@ void Node::set_original_func_names(const std::vector<std::string>& names) {
 }
 
 void Node::SetAttr(std::string_view name, AttrValue value) {
-  (*mutable_def()->mutable_attr())[std::string(name)] = std::move(value);
+  if (name == "value") ConstantLoan::Recall(*this);
+  graph_->NoteEdit();
+  (*def_.mutable_attr())[std::string(name)] = std::move(value);
   UpdateProperties();
 }
 
 void Node::ClearAttr(std::string_view name) {
+  if (name == "value") ConstantLoan::Recall(*this);
   if (def_.mutable_attr()->erase(std::string(name)) > 0) UpdateProperties();
 }
 
