@@ -1,14 +1,15 @@
 #include "runtime/direct_restore.h"
 
 #include <algorithm>
-#include <charconv>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "graph/function_body.h"
 #include "graph/tensor_proto.h"
 #include "runnel/graph.h"
+#include "runnel/tensor_id.h"
 #include "runtime/graph_variables.h"
 #include "runtime/run_metadata.h"
 
@@ -29,20 +30,38 @@ struct Origin {
 
 // The graph's own nodes, or those of one call.
 struct Body {
+  // Where the tensor that `input` names was made. A faulty input is left for the ordinary run to report.
+  Origin Find(std::string_view input) const {
+    if (!function) {
+      const TensorId id = ParseTensorName(input);
+      const auto found = in_graph.find(id.node());
+      if (found == in_graph.end() || id.index() == kControlSlot) return {};
+      Origin origin = found->second;
+      origin.output = id.index();
+      return origin;
+    }
+    std::vector<BodyTensor> tensors;
+    if (!CatchBadInput([&] { function->Resolve(input, tensors); }).ok() || tensors.size() != 1) return {};
+    const auto [node, index] = tensors[0];
+    return tensors[0].is_argument() ? arguments[index] : Origin{.producer = &function->node(node), .output = index};
+  }
+
   std::vector<const NodeDef*> nodes;
-  std::unordered_map<std::string_view, Origin> by_name;
-  std::unordered_map<std::string_view, Origin> given;  // Feeds and arguments.
+  std::unordered_map<std::string_view, Origin> in_graph;  // Its nodes and feeds.
+  std::optional<FunctionBody> function;
+  std::vector<Origin> arguments;
 };
 
 bool IsPassThrough(const NodeDef& node) { return node.op() == "Identity" || node.op() == "PlaceholderWithDefault"; }
 
 // Whether a function's results wait for all its assignments, as a call must before it may count as making them.
-bool RunsEveryAssignment(const FunctionDef& function) {
-  std::unordered_set<std::string_view> awaited;
-  for (const auto& [name, node] : function.control_ret()) awaited.insert(node);
-  return std::all_of(function.node_def().begin(), function.node_def().end(), [&](const NodeDef& node) {
-    return node.op() != "AssignVariableOp" || awaited.contains(node.name());
-  });
+bool RunsEveryAssignment(const FunctionBody& function) {
+  std::vector<bool> awaited(function.num_nodes());
+  for (const int node : function.ControlOutputs()) awaited[node] = true;
+  for (int i = 0; i < function.num_nodes(); ++i) {
+    if (function.node(i).op() == "AssignVariableOp" && !awaited[i]) return false;
+  }
+  return true;
 }
 
 class Tracer {
@@ -68,22 +87,17 @@ class Tracer {
     if (op == "LookupTableImportV2") {
       for (const int part : {0, 1}) TracePart(body, node, part);
     }
-    const Node* state = body.by_name.at(node.name()).state;
+    const Node* state = body.function ? nullptr : body.in_graph.at(node.name()).state;
     return IsPassThrough(node) || op == "Const" || op == "NoOp" || (state != nullptr && NamesVariable(*state));
   }
 
-  // From "node", "node:1" or, in a function, "node:argument:1". Every op that is traced has one output argument.
+  // Looks through the nodes that only pass a tensor on.
   static Origin Follow(const Body& body, const NodeDef& node, int input, int hops = 0) {
     if (input >= node.input_size() || hops > kMaxIdentities) return {};
-    const std::string_view tensor = node.input(input);
-    const std::string_view name = tensor.substr(0, tensor.find(':'));
-    if (const auto given = body.given.find(name); given != body.given.end()) return given->second;
-    const auto found = body.by_name.find(name);
-    if (found == body.by_name.end()) return {};
-    Origin origin = found->second;
-    if (IsPassThrough(*origin.producer)) return Follow(body, *origin.producer, 0, hops + 1);
-    if (name != tensor) std::from_chars(tensor.begin() + tensor.rfind(':') + 1, tensor.end(), origin.output);
-    return origin;
+    const Origin origin = body.Find(node.input(input));
+    // An argument comes already followed, as far as the caller could.
+    if (origin.producer == nullptr || !IsPassThrough(*origin.producer)) return origin;
+    return Follow(body, *origin.producer, 0, hops + 1);
   }
 
   static bool ReadStrings(const Origin& origin, size_t count, Tensor& strings) {
@@ -141,17 +155,19 @@ class Tracer {
     const FunctionDef* function = TryGetNodeAttr(node, "f", &callee) ? library_.Find(callee->name()) : nullptr;
     if (function == nullptr || !called_.insert(function).second) return false;
     Body body;
-    for (int i = 0; i < function->signature().input_arg_size(); ++i) {
+    bool assigns = false;
+    const Status readable = CatchBadInput([&] {
+      body.function.emplace(*function, nullptr, [&](const NodeDef& def) { return library_.FindOpDef(def.op()); });
+      assigns = RunsEveryAssignment(*body.function);
+    });
+    if (!readable.ok()) return false;
+    for (int i = 0; i < body.function->argument_types().size(); ++i) {
       // What else the caller computes would be looked up in the wrong body.
       const Origin argument = Follow(caller, node, i);
-      body.given[function->signature().input_arg(i).name()] =
-          IsRead(caller, argument) ? argument : Origin{argument.is_prefix, argument.state};
+      body.arguments.push_back(IsRead(caller, argument) ? argument : Origin{argument.is_prefix, argument.state});
     }
-    for (const NodeDef& inner : function->node_def()) {
-      body.nodes.push_back(&inner);
-      body.by_name[inner.name()].producer = &inner;
-    }
-    return Trace(body, depth + 1) && RunsEveryAssignment(*function);
+    for (int i = 0; i < body.function->num_nodes(); ++i) body.nodes.push_back(&body.function->node(i));
+    return Trace(body, depth + 1) && assigns;
   }
 
   const FunctionLibraryDefinition& library_;
@@ -162,12 +178,12 @@ class Tracer {
 
 Body BodyOf(const Graph& graph, const RunSpec& spec) {
   Body body;
-  for (const Endpoint& feed : spec.feeds) body.given[feed.node->name()].is_prefix = &feed == spec.feeds.begin();
   for (const Node* node : NodesNeededBy(graph, spec)) {
     const bool is_state = NamesVariable(*node) || (node->num_inputs() == 0 && node->output_type(0) == DT_RESOURCE);
     body.nodes.push_back(&node->def());
-    body.by_name[node->name()] = {.state = is_state ? node : nullptr, .producer = &node->def()};
+    body.in_graph[node->name()] = {.state = is_state ? node : nullptr, .producer = &node->def()};
   }
+  for (const Endpoint& feed : spec.feeds) body.in_graph[feed.node->name()] = {.is_prefix = &feed == spec.feeds.begin()};
   return body;
 }
 
