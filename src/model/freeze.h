@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "api/cc/model/flat_graph.h"
+#include "model/flat_graph.h"
 
 namespace runnel {
 

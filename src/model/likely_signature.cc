@@ -1,13 +1,13 @@
 // The inputs and outputs of a graph that does not declare them.
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <unordered_set>
 
-#include "api/cc/model/node_defs.h"
-#include "api/cc/model/summary.h"
 #include "base/error.h"
+#include "model/node_defs.h"
+#include "model/summary.h"
+#include "ops/op.h"
 #include "runnel/op_registry.h"
 #include "runnel/tensor_id.h"
 
@@ -26,21 +26,29 @@ bool IsInScope(const NodeDef& node, std::initializer_list<std::string_view> name
   return false;
 }
 
-// Also its twin for references.
-bool Is(const NodeDef& node, std::string_view op) {
-  return std::string_view(node.op()).substr(node.op().starts_with("Ref") ? 3 : 0) == op;
+// Also its form for references.
+bool Is(const NodeDef& node, std::string_view op) { return PlainForm(node.op()) == op; }
+
+bool IsAssignment(const NodeDef& node) {
+  return IsOneOf(node.op(), {"Assign", "AssignAdd", "AssignSub", "AssignVariableOp", "AssignAddVariableOp",
+                             "AssignSubVariableOp"});
 }
 
 bool IsOptimizerStep(const NodeDef& node) {
-  return std::ranges::any_of(std::array{"Apply", "SparseApply", "ResourceApply", "ResourceSparseApply"},
-                             [&](const char* start) { return node.op().starts_with(start); });
+  const OpRecord* record = FindOpRecord(node.op());
+  return record != nullptr && (record->flags & kUpdatesInPlace) != 0 && !IsAssignment(node);
+}
+
+// Their signatures all read (variable, indices, updates).
+bool ScattersIntoVariable(const NodeDef& node) {
+  const OpDef* op = OpRegistry::Global()->FindOpDef(node.op());
+  return op != nullptr && op->input_arg_size() == 3 && op->input_arg(2).name() == "updates" &&
+         (op->input_arg(0).is_ref() || op->input_arg(0).type() == DT_RESOURCE);
 }
 
 // What it reads was computed for it: an update of a variable, or a check.
 bool IsSink(const NodeDef& node) {
-  const std::string& op = node.op();
-  return IsOptimizerStep(node) || op.starts_with("Assign") || op.starts_with("ResourceScatter") ||
-         (op.starts_with("Scatter") && op != "ScatterNd" && op != "ScatterNdNonAliasingAdd") || op == "Assert" ||
+  return IsOptimizerStep(node) || IsAssignment(node) || ScattersIntoVariable(node) || node.op() == "Assert" ||
          IsInScope(node, {"AssertGuard"});
 }
 
@@ -50,16 +58,19 @@ bool IsHousekeeping(const NodeDef& node) {
   const std::string& op = node.op();
   const OpDef* signature = OpRegistry::Global()->FindOpDef(op);
   if (signature != nullptr && signature->output_arg().empty()) return true;
-  return op == "IteratorToStringHandle" || op.starts_with("Restore") || op.find("Summary") != std::string::npos;
+  return IsOneOf(op, {"IteratorToStringHandle", "Restore", "RestoreSlice", "RestoreV2", "ScalarSummary",
+                      "HistogramSummary", "ImageSummary", "AudioSummary", "AudioSummaryV2", "TensorSummary",
+                      "TensorSummaryV2", "MergeSummary", "StatsAggregatorSummary", "SummaryWriter"});
 }
 
 // Where a training graph takes its data from a pipeline, a caller feeds it instead.
 bool IsPipelineEnd(const NodeDef& node) {
-  return node.op() == "IteratorGetNext" || node.op().starts_with("QueueDequeue");
+  return IsOneOf(node.op(), {"IteratorGetNext", "QueueDequeue", "QueueDequeueV2", "QueueDequeueMany",
+                             "QueueDequeueManyV2", "QueueDequeueUpTo", "QueueDequeueUpToV2"});
 }
 
 bool IsInput(const NodeDef& node) {
-  return IsPipelineEnd(node) || (node.op().starts_with("Placeholder") && !IsHousekeeping(node));
+  return IsPipelineEnd(node) || (IsPlaceholderOp(node.op()) && !IsHousekeeping(node));
 }
 
 // What a node takes over from those before it.
@@ -172,7 +183,7 @@ std::vector<const NodeDef*> EndsOf(const GraphDef& graph, const NodeIndex& index
   std::erase_if(ends, [&](const NodeDef* node) {
     // A loop hands out all its variables. If some are taken, the others are its counters and the like.
     return used.contains(node) || used_loops.contains(loop_left_by(node)) || flow.nested.contains(node) ||
-           (!flow.fed.empty() && !flow.fed.contains(node)) || node->op().starts_with("Placeholder");
+           (!flow.fed.empty() && !flow.fed.contains(node)) || IsPlaceholderOp(node->op());
   });
   return ends;
 }
@@ -181,8 +192,9 @@ std::vector<TensorSpec> OutputsOf(const std::vector<const NodeDef*>& ends, Typed
   std::vector<TensorSpec> outputs;
   for (const NodeDef* node : ends) {
     // The later outputs of these serve only their gradients.
-    const bool has_one_result = Is(*node, "Merge") || node->op().starts_with("FusedBatchNorm") ||
-                                node->op().ends_with("CrossEntropyWithLogits") || node->op() == "CTCLoss";
+    const bool has_one_result = IsOneOf(
+        PlainForm(node->op()), {"Merge", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3",
+                                "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CTCLoss"});
     for (int i = 0; i < (has_one_result ? 1 : typed.CountOutputs(node->name())); ++i) {
       const TensorSpec output = typed.Describe(i == 0 ? node->name() : Format("{}:{}", node->name(), i));
       if (output.dtype != DT_RESOURCE && output.dtype != DT_VARIANT) outputs.push_back(output);
@@ -206,7 +218,7 @@ std::vector<TensorSpec> InputsFor(const std::vector<TensorSpec>& outputs, const 
   }
   std::set<std::string> names;
   for (const NodeDef* node : index.Needed(outputs, piped)) {
-    if (node->op().starts_with("Placeholder")) names.insert(node->name());
+    if (IsPlaceholderOp(node->op())) names.insert(node->name());
     for (const std::string& input : node->input()) {
       if (is_piped(input)) names.insert(ParseTensorName(input).ToString());
     }

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "api/cc/model/node_defs.h"
+#include "model/node_defs.h"
 
 namespace runnel {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/cc/model/typed_graph.h"
+#include "model/typed_graph.h"
 #include "runnel/model.h"
 #include "runnel/proto/meta_graph.pb.h"
 

@@ -1,4 +1,4 @@
-#include "api/cc/model/freeze.h"
+#include "model/freeze.h"
 
 #include <algorithm>
 #include <map>
@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/stack.h"
 #include "runnel/node_def_util.h"
+#include "runnel/op_registry.h"
 #include "runnel/tensor_id.h"
 
 namespace runnel {
@@ -215,8 +216,8 @@ Tensor ReadVariable(const NodeDef& variable, StateReader read) {
 
 // The table's node becomes an Identity of a new table, which waits for that to be filled.
 void FreezeTable(FlatGraph& graph, NodeDef& table, StateReader read) {
-  const std::string version = table.op().ends_with("V2") ? "V2" : "";
-  NodeDef reader = NodeOf("LookupTableExport" + version);
+  const bool is_resource = OpRegistry::Global()->FindOpDef(table.op())->output_arg(0).type() == DT_RESOURCE;
+  NodeDef reader = NodeOf(is_resource ? "LookupTableExportV2" : "LookupTableExport");
   AddNodeAttr("Tkeys", AttrOf(table, "key_dtype").type(), &reader);
   AddNodeAttr("Tvalues", AttrOf(table, "value_dtype").type(), &reader);
   const std::vector<Tensor> contents = read(table, std::move(reader));
@@ -224,7 +225,7 @@ void FreezeTable(FlatGraph& graph, NodeDef& table, StateReader read) {
   NodeDef& empty = graph.AddNode(table.name() + "/table", table.op());
   *empty.mutable_input() = table.input();
   *empty.mutable_attr() = table.attr();
-  NodeDef& fill = graph.AddNode(table.name() + "/fill", "LookupTableImport" + version);
+  NodeDef& fill = graph.AddNode(table.name() + "/fill", is_resource ? "LookupTableImportV2" : "LookupTableImport");
   fill.add_input(empty.name());
   for (int i = 0; i < 2; ++i) {
     NodeDef& part = graph.AddNode(table.name() + (i == 0 ? "/keys" : "/values"), "Const");
@@ -232,8 +233,8 @@ void FreezeTable(FlatGraph& graph, NodeDef& table, StateReader read) {
     fill.add_input(part.name());
     AddNodeAttr(i == 0 ? "Tin" : "Tout", contents[i].dtype(), &fill);
   }
-  Become(table, version.empty() ? "RefIdentity" : "Identity", {});
-  AddNodeAttr("T", version.empty() ? DT_STRING : DT_RESOURCE, &table);
+  Become(table, is_resource ? "Identity" : "RefIdentity", {});
+  AddNodeAttr("T", is_resource ? DT_RESOURCE : DT_STRING, &table);
   table.clear_input();
   table.add_input(empty.name());
   table.add_input("^" + fill.name());
@@ -252,7 +253,7 @@ void DropReferences(GraphDef& graph, std::set<std::string, std::less<>> values) 
       continue;
     }
     if (!IsOneOf(node.op(), {"RefIdentity", "RefSwitch", "RefEnter"})) Refuse(node);
-    node.set_op(node.op().substr(3));
+    node.set_op(std::string(PlainForm(node.op())));
     values.insert(node.name());
   }
 }
@@ -266,7 +267,7 @@ void FreezeState(FlatGraph& graph, StateReader read) {
   std::set<std::string, std::less<>> references;
   for (int i = 0, count = def.node_size(); i < count; ++i) {
     NodeDef& node = *def.mutable_node(i);
-    if (node.op().find("HashTable") != std::string::npos) FreezeTable(graph, node, read);
+    if (IsReadOnlyTableOp(node.op()) || IsMutableTableOp(node.op())) FreezeTable(graph, node, read);
     if (!IsVariableOp(node.op())) continue;
     if (node.op() == "VarHandleOp") {
       handles[node.name()] = AttrOf(node, "dtype").type();

@@ -1,10 +1,11 @@
-#include "api/cc/model/flat_graph.h"
+#include "model/flat_graph.h"
 
 #include <algorithm>
 #include <map>
 #include <unordered_set>
 
 #include "base/error.h"
+#include "graph/function_body.h"
 #include "graph/implementations.h"
 #include "runnel/node_def_util.h"
 #include "runnel/op_registry.h"
@@ -32,38 +33,6 @@ const FunctionDef* Callee(const NodeDef& node, const FunctionIndex& functions) {
   return function != nullptr && function->signature().attr().empty() ? function : nullptr;
 }
 
-// Turns the references of a function's body into those of the graph that it is copied into.
-class BodyNames {
- public:
-  BodyNames(const FunctionDef& function, const FunctionIndex& functions)
-      : function_(function), functions_(functions), body_(function.node_def()) {}
-
-  void Set(const std::string& name, std::string in_graph) { names_[name] = std::move(in_graph); }
-
-  std::string Translate(std::string_view input) const {
-    const auto found = names_.find(NodeOfInput(input));
-    Require(found != names_.end(), "the function '{}' has nothing called '{}'", function_.signature().name(), input);
-    if (IsControlInput(input)) return "^" + found->second;
-    const NodeDef* node = body_.Find(input);
-    if (node == nullptr || input.find(':') == std::string_view::npos) return found->second;
-    // "node:argument:index" counts within one argument. Of an unknown op, take it to be the first.
-    const TensorId id = ParseTensorName(input.substr(input.find(':') + 1));
-    NameRangeMap outputs;
-    if (const OpDef* op = SignatureOfOp(*node, functions_); op != nullptr && op->output_arg_size() > 1) {
-      NodeDef complete = *node;
-      AddDefaultsToNodeDef(*op, &complete);
-      ThrowIfError(NameRangesForNode(complete, *op, nullptr, &outputs));
-    }
-    return TensorName(found->second, outputs[id.node()].first + id.index());
-  }
-
- private:
-  const FunctionDef& function_;
-  const FunctionIndex& functions_;
-  const NodeIndex body_;
-  std::unordered_map<std::string_view, std::string> names_;
-};
-
 }  // namespace
 
 const OpDef* SignatureOfOp(const NodeDef& node, const FunctionIndex& functions) {
@@ -81,7 +50,7 @@ FlatGraph::FlatGraph(const GraphDef& source, ModelSignature signature) : signatu
   for (const NodeDef* node : needed) {
     *def_.add_node() = *node;
     names_.emplace(node->name(), 0);
-    has_frames |= node->op().ends_with("Switch");
+    has_frames |= PlainForm(node->op()) == "Switch";
   }
   for (TensorSpec& output : signature_.outputs) {
     // An output that a bare graph names after its node keeps that node.
@@ -134,11 +103,12 @@ void FlatGraph::CutAtInputs() {
 }
 
 // The call becomes an IdentityN of the results, which waits for the function's side effects.
-void FlatGraph::Inline(NodeDef& call, const FunctionDef& function, const FunctionIndex& functions, bool has_frames) {
+void FlatGraph::Inline(NodeDef& call, const FunctionDef& function, const FunctionIndex& functions,
+                       bool has_frames) try {
   const OpDef& signature = function.signature();
   const int arguments = signature.input_arg_size();
   Require(std::count_if(call.input().begin(), call.input().end(), std::not_fn(IsControlInput)) == arguments,
-          "'{}' does not give the function '{}' its {} arguments", call.name(), signature.name(), arguments);
+          "'{}' does not give it its {} arguments", call.name(), arguments);
   // The body starts only once the call could, and in its frame.
   std::string start;
   if (has_frames || call.input_size() > arguments) {
@@ -155,13 +125,14 @@ void FlatGraph::Inline(NodeDef& call, const FunctionDef& function, const Functio
     start = "^" + node.name();
   }
 
-  BodyNames names(function, functions);
+  const FunctionBody body(function, nullptr, [&](const NodeDef& node) { return SignatureOfOp(node, functions); });
+  std::vector<std::string> argument_names;
   for (int i = 0; i < arguments; ++i) {
     NodeDef& node = AddNode(signature.input_arg(i).name() + "/argument", "Identity");
     node.add_input(call.input(i));
     if (!start.empty()) node.add_input(start);
     AddNodeAttr("T", signature.input_arg(i).type(), &node);
-    names.Set(signature.input_arg(i).name(), node.name());
+    argument_names.push_back(node.name());
   }
   const int first = def_.node_size();
   for (const NodeDef& original : function.node_def()) {
@@ -169,26 +140,30 @@ void FlatGraph::Inline(NodeDef& call, const FunctionDef& function, const Functio
     NodeDef& node = *def_.add_node() = original;
     node.set_name(UniqueName(is_taken || !IsValidNodeName(original.name()) ? call.name() + "/" + original.name()
                                                                            : original.name()));
-    names.Set(original.name(), node.name());
   }
-  for (int i = first; i < def_.node_size(); ++i) {
-    NodeDef& node = *def_.mutable_node(i);
-    for (std::string& input : *node.mutable_input()) input = names.Translate(input);
+  const auto name_of = [&](BodyTensor tensor) {
+    return tensor.is_argument() ? argument_names[tensor.index]
+                                : TensorName(def_.node(first + tensor.node).name(), tensor.index);
+  };
+  for (int i = 0; i < body.num_nodes(); ++i) {
+    const FunctionBody::Inputs inputs = body.InputsOf(i);
+    NodeDef& node = *def_.mutable_node(first + i);
+    node.clear_input();
+    for (const BodyTensor tensor : inputs.data) node.add_input(name_of(tensor));
+    for (const BodyTensor control : inputs.controls) node.add_input("^" + name_of(control));
     if (node.input().empty() && !start.empty()) node.add_input(start);
   }
 
   NodeDef results;
   results.set_name(call.name());
   results.set_op(signature.output_arg().empty() ? "NoOp" : "IdentityN");
-  for (const OpDef::ArgDef& output : signature.output_arg()) {
-    Require(function.ret().count(output.name()) > 0, "the function '{}' does not return '{}'", signature.name(),
-            output.name());
-    results.add_input(names.Translate(function.ret().at(output.name())));
-    (*results.mutable_attr())["T"].mutable_list()->add_type(output.type());
-  }
-  const std::map<std::string, std::string> effects(function.control_ret().begin(), function.control_ret().end());
-  for (const auto& [name, node] : effects) results.add_input(names.Translate("^" + node));
+  std::vector<DataType> types;
+  for (const BodyTensor result : body.Results(&types)) results.add_input(name_of(result));
+  if (!types.empty()) AddNodeAttr("T", types, &results);
+  for (const int node : body.ControlOutputs()) results.add_input("^" + name_of({node, 0}));
   call = std::move(results);
+} catch (...) {
+  RethrowWithContext(Format("function '{}'", function.signature().name()));
 }
 
 void FlatGraph::Simplify() {
@@ -210,7 +185,7 @@ void FlatGraph::DropIdleControlEdges() {
                  inputs.end());
     const OpDef* op = SignatureOfOp(node, functions);
     const bool is_plain =
-        op != nullptr && !op->is_stateful() && !node.op().ends_with("Switch") && !node.op().ends_with("Enter");
+        op != nullptr && !op->is_stateful() && !IsOneOf(PlainForm(node.op()), {"Switch", "_SwitchN", "Enter"});
     if (is_plain && std::all_of(inputs.begin(), inputs.end(), is_idle)) idle.insert(node.name());
   }
 }

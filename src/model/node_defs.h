@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "graph/op_kinds.h"
 #include "runnel/model.h"
 #include "runnel/proto/graph.pb.h"
 
@@ -20,8 +21,6 @@ std::string_view NodeOfInput(std::string_view input);
 inline bool IsControlInput(std::string_view input) { return input.starts_with('^'); }
 // An empty value if there is none.
 const AttrValue& AttrOf(const NodeDef& node, const std::string& name);
-bool IsOneOf(std::string_view op, std::initializer_list<std::string_view> ops);
-inline bool IsVariableOp(std::string_view op) { return IsOneOf(op, {"Variable", "VariableV2", "VarHandleOp"}); }
 
 // Borrows the nodes, whose names must stay as they are.
 class NodeIndex {

@@ -1,12 +1,12 @@
-#include "api/cc/model/summary.h"
+#include "model/summary.h"
 
 #include <algorithm>
 #include <set>
 
-#include "api/cc/model/hub_module.h"
-#include "api/cc/model/node_defs.h"
 #include "base/error.h"
 #include "formats/checkpoint.h"
+#include "model/hub_module.h"
+#include "model/node_defs.h"
 #include "ops/op.h"
 
 namespace runnel {
@@ -34,6 +34,10 @@ std::vector<std::string> ConstantTexts(const NodeDef& node, int64_t first, int64
     for (const tstring& text : value->values<tstring>()) texts.emplace_back(text.view());
   }
   return texts;
+}
+
+bool ParsesExamples(const NodeDef& node) {
+  return IsOneOf(node.op(), {"ParseExample", "ParseExampleV2", "ParseSingleExample"});
 }
 
 void AddFeatures(const NodeDef& node, const NodeIndex& scope, std::vector<TensorSpec>& features) {
@@ -74,12 +78,12 @@ void DescribeNeeds(const NodeIndex& graph, const FunctionIndex& functions, std::
   std::set<std::string> ops;
   for (const NodeDef* node : nodes) {
     ops.insert(node->op());
-    if (node->op().starts_with("Parse")) AddFeatures(*node, graph, signature.features);
+    if (ParsesExamples(*node)) AddFeatures(*node, graph, signature.features);
   }
   for (const FunctionDef* function : functions.Needed(nodes)) {
     for (const NodeDef& node : function->node_def()) {
       ops.insert(node.op());
-      if (node.op().starts_with("Parse")) AddFeatures(node, NodeIndex(function->node_def()), signature.features);
+      if (ParsesExamples(node)) AddFeatures(node, NodeIndex(function->node_def()), signature.features);
     }
   }
   for (const std::string& op : ops) {

@@ -1,7 +1,7 @@
-#include "api/cc/model/typed_graph.h"
+#include "model/typed_graph.h"
 
-#include "api/cc/model/node_defs.h"
 #include "base/error.h"
+#include "model/node_defs.h"
 #include "ops/shape_refiner.h"
 #include "runnel/tensor_id.h"
 

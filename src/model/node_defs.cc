@@ -1,4 +1,4 @@
-#include "api/cc/model/node_defs.h"
+#include "model/node_defs.h"
 
 #include <algorithm>
 #include <set>
@@ -16,10 +16,6 @@ std::string_view NodeOfInput(std::string_view input) {
 const AttrValue& AttrOf(const NodeDef& node, const std::string& name) {
   const auto found = node.attr().find(name);
   return found != node.attr().end() ? found->second : AttrValue::default_instance();
-}
-
-bool IsOneOf(std::string_view op, std::initializer_list<std::string_view> ops) {
-  return std::find(ops.begin(), ops.end(), op) != ops.end();
 }
 
 NodeIndex::NodeIndex(const NodeDefs& nodes) {

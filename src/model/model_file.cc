@@ -1,17 +1,17 @@
-#include "api/cc/model/model_file.h"
+#include "model/model_file.h"
 
 #include <google/protobuf/io/tokenizer.h>
 
 #include <algorithm>
 #include <set>
 
-#include "api/cc/model/hub_module.h"
 #include "base/error.h"
 #include "formats/checkpoint.h"
 #include "formats/files.h"
 #include "formats/proto_io.h"
 #include "formats/saved_model.h"
 #include "formats/wrong_files.h"
+#include "model/hub_module.h"
 #include "runnel/proto/saved_model.pb.h"
 
 namespace runnel {

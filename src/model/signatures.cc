@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "api/cc/model/summary.h"
 #include "base/error.h"
+#include "model/summary.h"
 
 namespace runnel {
 namespace {

@@ -1,14 +1,14 @@
-#include "api/cc/model/hub_module.h"
+#include "model/hub_module.h"
 
 #include <algorithm>
 #include <map>
 
-#include "api/cc/model/node_defs.h"
 #include "base/error.h"
 #include "formats/assets.h"
 #include "formats/files.h"
 #include "formats/proto_io.h"
 #include "formats/saved_model.h"
+#include "model/node_defs.h"
 #include "runnel/node_def_util.h"
 #include "runnel/proto/variable.pb.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "api/cc/model/node_defs.h"
+#include "model/node_defs.h"
 #include "runnel/graph_import.h"
 #include "runnel/model.h"
 
