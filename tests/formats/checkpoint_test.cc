@@ -29,6 +29,15 @@ class CheckpointTest : public testing::Test {
   ThreadPool pool{3};
 };
 
+uint32_t BitwiseCrc32c(std::string_view bytes) {
+  uint32_t state = ~0U;
+  for (const uint8_t byte : bytes) {
+    state ^= byte;
+    for (int bit = 0; bit < 8; ++bit) state = (state >> 1) ^ ((state & 1) * 0x82f63b78U);
+  }
+  return ~state;
+}
+
 TEST(Crc32cTest, EveryWayOfSummingAgrees) {
   EXPECT_EQ(Crc32c("123456789"), 0xe3069283U);
   std::mt19937 random(1);
@@ -37,7 +46,8 @@ TEST(Crc32cTest, EveryWayOfSummingAgrees) {
   for (int i = 0; i < 20; ++i) {
     const std::string_view all = std::string_view(bytes).substr(i, random() % bytes.size() + 1);
     const size_t cut = random() % all.size();
-    EXPECT_EQ(Crc32c(all), PortableCrc32c(all));
+    EXPECT_EQ(Crc32c(all), BitwiseCrc32c(all));
+    EXPECT_EQ(Crc32c(all.substr(cut), Crc32c(all.substr(0, cut))), Crc32c(all));
     EXPECT_EQ(JoinCrc32c(Crc32c(all.substr(0, cut)), Crc32c(all.substr(cut)), all.size() - cut), Crc32c(all));
   }
 }
@@ -84,7 +94,7 @@ TEST_F(CheckpointTest, EqualTensorsShareMemoryAndThoseWithEqualChecksumsDoNot) {
 TEST_F(CheckpointTest, NoDamagedByteGoesUnnoticed) {
   const Tensor numbers = Vec<float>({1, 2});
   const Tensor words = Vec<tstring>({"a", "bc"});
-  WriteCheckpoint(prefix, {{"a", numbers}, {"twin", numbers}, {"words", words}});
+  WriteCheckpoint(prefix, {{"a", numbers}, {"copy", numbers}, {"words", words}});
   for (const std::string& path : {data, prefix + ".index"}) {
     const std::string sound = ReadWholeFile(path);
     for (size_t i = 0; i < sound.size(); ++i) {
@@ -92,7 +102,7 @@ TEST_F(CheckpointTest, NoDamagedByteGoesUnnoticed) {
       damaged[i] ^= 0x10;
       std::ofstream(path) << damaged;
       std::vector<Tensor> read;
-      const Status status = Catch([&] { read = Read({{"a"}, {"twin"}, {"words"}}); });
+      const Status status = Catch([&] { read = Read({{"a"}, {"copy"}, {"words"}}); });
       // An index has padding and an unused block.
       if (status.ok() && path != data) {
         EXPECT_TRUE(SameContents(read[0], numbers) && SameContents(read[1], numbers) && SameContents(read[2], words));
