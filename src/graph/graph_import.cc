@@ -75,14 +75,21 @@ class GraphImporter {
 
   void Run() {
     CheckReadable(def_.versions());
-    IndexNames();
-    ResolveInputs();
-    const std::vector<int> order = Order();
+    // Most GraphDefs list each node after its inputs. They are read in as few passes as can be, since a large one does
+    // not fit the caches.
+    const int ordered = IndexNames();
+    for (int i = ordered; i < def_.node_size(); ++i) ResolveInputs(i);
+    const bool is_ordered = ordered == def_.node_size();
+    const std::vector<int> order = is_ordered ? std::vector<int>() : Order();
     if (import_ != nullptr) ChooseNames();
     const FunctionLibraryDefinition functions_before(graph_.library_);
     const int first_id = graph_.num_node_ids();
     try {
       ThrowIfError(graph_.AddFunctionLibrary(std::move(*def_.mutable_library())));
+      for (int i = 0; is_ordered && i < def_.node_size(); ++i) {
+        AddNode(i);
+        AddEdges(i);
+      }
       for (const int i : order) AddNode(i);
       for (const int i : order) AddEdges(i);
       if (import_ != nullptr) CollectResults();
@@ -102,17 +109,41 @@ class GraphImporter {
   // Negative if there is none.
   int FindEntry(std::string_view name) const { return by_name_.Find(name, HasName{entries_}); }
 
-  void IndexNames() {
+  // Also resolves the inputs of the first nodes, for as long as those come before them. Returns how many they are.
+  int IndexNames() {
+    by_name_.Reserve(def_.node_size());
+    int ordered = 0;
     for (int i = 0; i < def_.node_size(); ++i) {
       const NodeDef& node = def_.node(i);
       const std::string& name = node.name();
       Require(IsValidNodeName(name, options_.allow_internal_ops), "node '{}': the name has invalid characters", name);
       entries_[i].name = name;
+      if (ordered == i && ResolveEarlierInputs(i)) ++ordered;
       Require(by_name_.Insert(name, i, HasName{entries_}) && (earlier_ == nullptr || !earlier_->contains(name)),
               "node '{}': the name is not unique", name);
       Require(!node.op().empty(), "node '{}' has no op", name);
       Require(!options_.expect_device_spec || !node.device().empty(), "node '{}' has no device", name);
     }
+    return ordered;
+  }
+
+  // False, and does nothing, unless each input is a node that has been indexed and nothing is unusual about them.
+  bool ResolveEarlierInputs(int i) {
+    if (!mapped_.empty()) return false;
+    const size_t first = sources_.size();
+    for (const std::string& input : def_.node(i).input()) {
+      const TensorId id = ParseTensorName(input);
+      const int entry = FindEntry(id.node());
+      const bool after_control = sources_.size() > first && sources_.back().slot == kControlSlot;
+      if (entry < 0 || (after_control && id.index() != kControlSlot)) {
+        sources_.resize(first);
+        return false;
+      }
+      sources_.push_back({entry, id.index()});
+    }
+    entries_[i].first_source = first;
+    entries_[i].num_sources = def_.node(i).input_size();
+    return true;
   }
 
   Source Resolve(const NodeDef& node, const std::string& input) {
@@ -127,16 +158,14 @@ class GraphImporter {
     return {-1, id.index(), earlier_->at(name)};
   }
 
-  void ResolveInputs() {
-    for (int i = 0; i < def_.node_size(); ++i) {
-      const NodeDef& node = def_.node(i);
-      entries_[i] = {node.name(), sources_.size(), node.input_size()};
-      for (const std::string& input : node.input()) {
-        const bool after_control = sources_.size() > entries_[i].first_source && sources_.back().slot == kControlSlot;
-        sources_.push_back(Resolve(node, input));
-        Require(!after_control || sources_.back().slot == kControlSlot,
-                "node '{}': the input '{}' must come before the control inputs", node.name(), input);
-      }
+  void ResolveInputs(int i) {
+    const NodeDef& node = def_.node(i);
+    entries_[i] = {node.name(), sources_.size(), node.input_size()};
+    for (const std::string& input : node.input()) {
+      const bool after_control = sources_.size() > entries_[i].first_source && sources_.back().slot == kControlSlot;
+      sources_.push_back(Resolve(node, input));
+      Require(!after_control || sources_.back().slot == kControlSlot,
+              "node '{}': the input '{}' must come before the control inputs", node.name(), input);
     }
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <string_view>
@@ -14,6 +15,11 @@ class NameTable {
  public:
   static constexpr int kAbsent = -1;
 
+  // Makes room for this many names at once.
+  void Reserve(size_t count) {
+    if (2 * count > slots_.size()) Resize(std::bit_ceil(2 * count));
+  }
+
   template <class HasName>
   int Find(std::string_view name, HasName has_name) const {
     return slots_[Probe(HashOf(name), [&](int number) { return has_name(number, name); })].number;
@@ -22,7 +28,7 @@ class NameTable {
   // False, and adds nothing, if the name is taken.
   template <class HasName>
   bool Insert(std::string_view name, int number, HasName has_name) {
-    if (2 * size_ >= slots_.size()) Grow();
+    if (2 * size_ >= slots_.size()) Resize(2 * slots_.size());
     const uint32_t hash = HashOf(name);
     Slot& slot = slots_[Probe(hash, [&](int other) { return has_name(other, name); })];
     if (slot.number != kAbsent) return false;
@@ -48,8 +54,8 @@ class NameTable {
     }
   }
 
-  void Grow() {
-    std::vector<Slot> old(2 * slots_.size());
+  void Resize(size_t count) {
+    std::vector<Slot> old(count);
     old.swap(slots_);
     for (const Slot& slot : old) {
       if (slot.number != kAbsent) slots_[Probe(slot.hash, [](int) { return false; })] = slot;

@@ -34,10 +34,16 @@ const OpDef* SignatureAt(int index) {
 }
 
 const OpDef* FindInTable(std::string_view name) {
+  // A graph uses few ops, many times each. A slot is only a guess, so threads may overwrite each other's.
+  static std::atomic<int> guesses[256];
+  std::atomic<int>& guess = guesses[std::hash<std::string_view>()(name) % std::size(guesses)];
+  if (const int index = guess.load(std::memory_order_relaxed); NameAt(index) == name) return SignatureAt(index);
   const auto starts = Span<const uint32_t>(kSignatureStarts).subspan(0, kNumSignatures);
   const auto before = [&](const uint32_t& start) { return NameAt(&start - kSignatureStarts) < name; };
   const int index = std::partition_point(starts.begin(), starts.end(), before) - starts.begin();
-  return index < kNumSignatures && NameAt(index) == name ? SignatureAt(index) : nullptr;
+  if (index == kNumSignatures || NameAt(index) != name) return nullptr;
+  guess.store(index, std::memory_order_relaxed);
+  return SignatureAt(index);
 }
 
 struct AddedOps {

@@ -12,6 +12,7 @@ Node* TF_Graph::Find(std::string_view name) {
     const Node* node = graph.FindNodeId(id);
     return node != nullptr && node->name() == text;
   };
+  by_name_.Reserve(graph.num_node_ids());
   for (; indexed_ids_ < graph.num_node_ids(); ++indexed_ids_) {
     if (const Node* node = graph.FindNodeId(indexed_ids_)) by_name_.Insert(node->name(), indexed_ids_, has_name);
   }

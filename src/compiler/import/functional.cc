@@ -12,10 +12,6 @@
 namespace runnel::ir {
 namespace {
 
-bool IsKind(const SourceNode& node, std::string_view kind) {
-  return node.is(kind) || (node.op.starts_with("Stateless") && node.op.substr(9) == kind);
-}
-
 bool IsGenerated(const Importer& importer, const FunctionAttr& function) {
   return importer.gradients && !importer.graph.flib_def().Contains(function.name);
 }
@@ -132,7 +128,7 @@ Returned AddWhile(Importer& importer, const SourceNode& node, const CallSite& si
   if (keeps_all_variables) StartAfterArguments(importer, site);
   std::vector<Value*> initial;
   for (const Flow& argument : site.arguments) initial.push_back(argument.value);
-  const Task turns = importer.task = tasks.Add();
+  const Task iterations = importer.task = tasks.Add();
   Op* loop = importer.AddControl(Op::Kind::kLoop, name, initial, node.output_types, site.when);
   Region& body = importer.program.AddBody(*loop);
   std::vector<Flow> carried;
@@ -151,25 +147,25 @@ Returned AddWhile(Importer& importer, const SourceNode& node, const CallSite& si
   const Flow& goes_on = test.results[0];
   const std::vector<Condition> ways =
       importer.conditions.Branch(Condition::kAlways, goes_on.value, BranchMode::kTruthy, 2, name);
-  const Returned turn = importer.AddCall(node.attrs.Function("body"),
-                                         {name + "/body", carried, ways[1], goes_on.task, inside}, &node.output_types);
+  const Returned iteration = importer.AddCall(
+      node.attrs.Function("body"), {name + "/body", carried, ways[1], goes_on.task, inside}, &node.output_types);
   std::vector<Value*> ends = {importer.conditions.Guard(ways[1]), importer.conditions.Guard(ways[0])};
-  for (const Flow& next : turn.results) ends.push_back(next.value);
+  for (const Flow& next : iteration.results) ends.push_back(next.value);
   ends.insert(ends.end(), body.arguments.begin(), body.arguments.end());
-  importer.task = turns;
+  importer.task = iterations;
   importer.AddControl(Op::Kind::kRepeat, name, ends, {}, Condition::kAlways);
   importer.conditions.LeaveRegion();
 
-  tasks.Link(turns, goes_on.task);
-  tasks.LinkBack(turns, turn.effects);
+  tasks.Link(iterations, goes_on.task);
+  tasks.LinkBack(iterations, iteration.effects);
   Returned returned{.effects = tasks.Add()};
-  tasks.Link(returned.effects, turns);
+  tasks.Link(returned.effects, iterations);
   for (size_t i = 0; i < carried.size(); ++i) {
-    tasks.LinkBack(carried[i].task, turn.results[i].task);
-    if (keeps_all_variables) tasks.LinkBack(turns, carried[i].task);
+    tasks.LinkBack(carried[i].task, iteration.results[i].task);
+    if (keeps_all_variables) tasks.LinkBack(iterations, carried[i].task);
     const Task result = tasks.Add();
     tasks.Link(result, carried[i].task);
-    tasks.Link(result, turns);
+    tasks.Link(result, iterations);
     tasks.Link(returned.effects, result);
     returned.results.push_back({loop->outputs[i], site.when, carried[i].type, result});
   }
@@ -202,7 +198,7 @@ Returned AddLateCall(Importer& importer, const FunctionAttr& function, const Cal
 
 bool Importer::IsFunctional(const SourceNode& node) {
   return node.calls_function || node.is("PartitionedCall") || node.is("StatefulPartitionedCall") ||
-         node.is("SymbolicGradient") || IsKind(node, "If") || IsKind(node, "Case") || IsKind(node, "While");
+         node.is("SymbolicGradient") || node.is_any("If") || node.is_any("Case") || node.is_any("While");
 }
 
 Returned Importer::AddFunctional(const SourceNode& node, const CallSite& site, bool is_read) {
@@ -212,9 +208,9 @@ Returned Importer::AddFunctional(const SourceNode& node, const CallSite& site, b
                         node, site, whole);
   }
   if (node.is("SymbolicGradient")) return AddPlainCall(*this, GradientOf(*this, node, site.name), node, site, whole);
-  if (IsKind(node, "While")) return AddWhile(*this, node, site);
-  if (IsKind(node, "Case")) return AddBranches(*this, node, site, node.attrs.Functions("branches"), BranchMode::kIndex);
-  if (IsKind(node, "If")) {
+  if (node.is_any("While")) return AddWhile(*this, node, site);
+  if (node.is_any("Case")) return AddBranches(*this, node, site, node.attrs.Functions("branches"), BranchMode::kIndex);
+  if (node.is_any("If")) {
     return AddBranches(*this, node, site, {node.attrs.Function("else_branch"), node.attrs.Function("then_branch")},
                        BranchMode::kTruthy);
   }

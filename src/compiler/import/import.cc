@@ -60,7 +60,7 @@ Instance::Instance(Importer& importer, Body& body, const CallSite& site)
       arguments_(site.arguments.begin(), site.arguments.end()),
       added_(body.source.nodes.size()) {
   for (Flow& argument : arguments_) argument.alive = when_;
-  const auto note_reads = [&](const std::vector<SourceOutput>& outputs) {
+  const auto note_reads = [&](Span<const SourceOutput> outputs) {
     for (const SourceOutput& output : outputs) {
       if (output.node >= 0 && output.index >= 0) added_[output.node].is_read = true;
     }
@@ -68,6 +68,7 @@ Instance::Instance(Importer& importer, Body& body, const CallSite& site)
   for (int at = 0; at < std::ssize(added_); ++at) {
     const SourceNode& node = body.source.nodes[at];
     added_[at].first_output = outputs_.size();
+    added_[at].num_outputs = static_cast<int>(node.output_types.size());
     for (const DataType type : node.output_types) outputs_.push_back({.type = type, .task = TaskOf(at)});
     note_reads(node.inputs);
   }
@@ -138,8 +139,7 @@ void Instance::LinkInputs(Task task, int node, bool inputs_too) {
 Task Instance::WholeTaskOf(int node) {
   const Task whole = importer_.tasks.Add();
   importer_.tasks.Link(whole, TaskOf(node));
-  for (int i = 0; i < std::ssize(body_.source.nodes[node].output_types); ++i)
-    importer_.tasks.Link(whole, Output({node, i}).task);
+  for (int i = 0; i < added_[node].num_outputs; ++i) importer_.tasks.Link(whole, Output({node, i}).task);
   return whole;
 }
 
@@ -173,7 +173,7 @@ void Instance::SetOutputs(int at, Span<Value* const> values, Condition alive) {
 }
 
 void Instance::AddNode(int at, Condition base) {
-  const SourceNode& node = body_.source.nodes[at];
+  SourceNode& node = body_.source.nodes[at];
   if (node.is_any("Merge")) return AddMerge(at);
   Conditions& conditions = importer_.conditions;
   Condition when = base;
@@ -183,6 +183,7 @@ void Instance::AddNode(int at, Condition base) {
   }
   std::string name = NameOf(at);
   std::vector<Value*> inputs;
+  inputs.reserve(node.inputs.size());
   for (const SourceOutput& input : node.inputs)
     inputs.push_back(importer_.Use(Output(input), node.input_types[inputs.size()], when, name));
 
@@ -211,13 +212,14 @@ void Instance::AddNode(int at, Condition base) {
     if (node.is("AssignVariableOp") && inputs[1]->made_by("_ReadReference") != nullptr)
       inputs[1] =
           importer_.AddKernel({FindOpRecord("DeepCopy"), name, {}, {}, {inputs[1]->type}}, {inputs[1]}, when)->output();
-    const OpRecord* record = FindOpRecord(node.op);
-    Op* op = importer_.AddKernel({record != nullptr ? record : MissingRecord(node.op), std::move(name), node.attrs,
-                                  node.input_types, node.output_types},
+    const bool names_function = NamesFunction(node.attrs);
+    const auto take = [&]<class T>(T& part) { return body_.is_disposable ? std::move(part) : T(part); };
+    Op* op = importer_.AddKernel({node.record != nullptr ? node.record : MissingRecord(node.op), std::move(name),
+                                  take(node.attrs), take(node.input_types), take(node.output_types)},
                                  inputs, when);
     // Passes count on a pure op to have a result, which an Unpack into no parts has not.
     const bool only_checks = op->outputs.empty() && !op->inputs.empty();
-    if (node.stateful || only_checks || NamesFunction(node.attrs)) op->flags |= kStateful;
+    if (node.stateful || only_checks || names_function) op->flags |= kStateful;
     SetOutputs(at, op->outputs, when);
     added_[at].op = op;
   }
@@ -258,6 +260,8 @@ std::unique_ptr<Program> ImportIn(Setting setting, const Graph& graph, Source so
   auto program = std::make_unique<Program>();
   Importer importer(graph, constants, *program);
   Body body(std::move(source));
+  // A loop may have to be added again in its general form.
+  body.is_disposable = body.frames.size() == 1;
   importer.allowance += 16 * std::ssize(body.source.nodes);
   const Task start = importer.tasks.Add();
   std::vector<Flow> arguments;

@@ -53,8 +53,10 @@ inline constexpr std::string_view kNeedsEffectsAttr = "_needs_effects";
 struct Body {
   explicit Body(Source from) : source(std::move(from)), frames(Schedule(source)), irregular(frames.size()) {}
 
-  const Source source;
+  Source source;
   const std::vector<Frame> frames;
+  // Each node is added just once, so its op may take its attributes and types instead of copying them.
+  bool is_disposable = false;
   std::vector<bool> irregular;  // By frame, once it has proved not to be a plain while loop.
 };
 
@@ -115,7 +117,8 @@ class Instance {
  private:
   friend class V1Loop;
   struct Added {
-    size_t first_output = 0;             // In `outputs_`.
+    size_t first_output = 0;  // In `outputs_`.
+    int num_outputs = 0;
     Condition ran = Condition::kAlways;  // What a control edge from it carries.
     Op* op = nullptr;                    // What must run for it to have run.
     bool is_read = false;                // Another node or a result takes one of its outputs.
@@ -149,7 +152,7 @@ class Instance {
   std::vector<Flow> arguments_;
   std::vector<Flow> outputs_;
   std::vector<Added> added_;
-  std::vector<Flow> handed_on_;  // By node: what a NextIteration gives the next turn.
+  std::vector<Flow> handed_on_;  // By node: what a NextIteration gives the next iteration.
 };
 
 // Adds the loop of one of the instance's frames, whose Enter nodes have been added.

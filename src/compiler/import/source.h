@@ -3,6 +3,7 @@
 // The part of a graph or of a function that must run, decoded and checked. Everything here throws StatusError.
 
 #include <memory>
+#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,7 @@
 namespace runnel {
 class Graph;
 class Node;
+struct OpRecord;
 }  // namespace runnel
 
 namespace runnel::ir {
@@ -26,23 +28,27 @@ struct SourceOutput {
 
 struct SourceNode {
   bool is(std::string_view name) const { return op == name; }
-  // Also holds for the op's reference form.
-  bool is_any(std::string_view name) const { return op == name || (op.starts_with("Ref") && op.substr(3) == name); }
+  // Also holds for the op's reference or stateless form.
+  bool is_any(std::string_view name) const { return plain_op == name; }
 
   // Borrowed from the graph.
   std::string_view name;
   std::string_view op;
+  std::string_view plain_op = op;
+  const OpRecord* record = nullptr;  // Null for an op that has none.
   bool stateful = false;
   bool calls_function = false;  // The op is the name of a function.
   Attrs attrs;
   std::shared_ptr<const void> holder;  // Lets the session's other programs find a Const's value.
   std::vector<DataType> input_types;
   std::vector<DataType> output_types;
-  std::vector<SourceOutput> inputs;
+  Span<const SourceOutput> inputs;  // In the source's `edges`.
   std::vector<int> controls;
 };
 
 struct Source {
+  // One allocation for each node's inputs would cost a large graph more than reading them does.
+  std::unique_ptr<std::pmr::monotonic_buffer_resource> edges = std::make_unique<std::pmr::monotonic_buffer_resource>();
   std::vector<SourceNode> nodes;
   std::vector<DataType> argument_types;
   std::vector<SourceOutput> results;

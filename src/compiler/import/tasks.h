@@ -19,7 +19,7 @@ class Tasks {
   Task Add(size_t count = 1);
   // `task` needs `first`, and comes after it.
   void Link(Task task, Task first) { edges_.push_back({task, first, true}); }
-  // The same without the order, for what a loop hands to its next turn.
+  // The same without the order, for what a loop hands to its next iteration.
   void LinkBack(Task task, Task other) { edges_.push_back({task, other, false}); }
   // The op has its effect only if the task is needed.
   void Assign(Op* op, Task task) { ops_.emplace_back(op, task); }

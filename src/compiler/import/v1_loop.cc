@@ -1,7 +1,7 @@
 // Makes a loop of the nodes between Enter and Exit.
 //
-// In a plain while loop every variable enters together, goes round together and leaves on the last turn, so only values
-// are carried. Any other frame also carries, for each NextIteration and Exit, whether its value is alive.
+// In a plain while loop every variable enters together, goes round together and leaves on the last iteration, so only
+// values are carried. Any other frame also carries, for each NextIteration and Exit, whether its value is alive.
 
 #include <algorithm>
 
@@ -58,10 +58,10 @@ class V1Loop {
     Program& program = importer_.program;
     const Condition when = AnyEnters();
     Begin(when);
-    const Condition first_turn = conditions_.Of(Carry(program.Bool(true)));
+    const Condition first_iteration = conditions_.Of(Carry(program.Bool(true)));
     for (const int enter : frame_.enters) {
       const Flow flow = instance_.Output({enter, 0});
-      if (!IsConstant(enter)) instance_.SetOutputs(enter, {flow.value}, conditions_.Both(flow.alive, first_turn));
+      if (!IsConstant(enter)) instance_.SetOutputs(enter, {flow.value}, conditions_.Both(flow.alive, first_iteration));
     }
     for (const int next : frame_.next_iterations) {
       const Flow flow = CarryMaybe(nodes_[next].output_types[0]);
@@ -107,7 +107,7 @@ class V1Loop {
   };
 
   bool IsConstant(int enter) const { return nodes_[enter].attrs.Bool("is_constant"); }
-  bool IsPerTurn(int node) const {
+  bool IsPerIteration(int node) const {
     return node >= 0 && (nodes_[node].is_any("NextIteration") || (nodes_[node].is_any("Enter") && !IsConstant(node)));
   }
 
@@ -118,15 +118,16 @@ class V1Loop {
     for (const Frame::Item& item : frame_.order) {
       if (item.is_frame) continue;
       const SourceNode& node = nodes_[item.index];
-      if (std::ranges::any_of(node.controls, [&](int control) { return IsPerTurn(control); }) && !node.is_any("Merge"))
+      if (std::ranges::any_of(node.controls, [&](int control) { return IsPerIteration(control); }) &&
+          !node.is_any("Merge"))
         return {};
-      int per_turn = 0;
+      int per_iteration = 0;
       for (const SourceOutput& input : node.inputs) {
-        per_turn += IsPerTurn(input.node) ? 1 : 0;
+        per_iteration += IsPerIteration(input.node) ? 1 : 0;
         if (input.index == 1 && input.node >= 0 && nodes_[input.node].is_any("Merge")) index_used.push_back(input.node);
       }
-      if (per_turn == 0) continue;
-      if (!node.is_any("Merge") || per_turn != 2 || node.inputs.size() != 2) return {};
+      if (per_iteration == 0) continue;
+      if (!node.is_any("Merge") || per_iteration != 2 || node.inputs.size() != 2) return {};
       Carried variable{node.inputs[0].node, item.index, node.inputs[1].node};
       if (!nodes_[variable.enter].is_any("Enter")) std::swap(variable.enter, variable.next);
       const DataType type = node.output_types[0];
