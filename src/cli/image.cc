@@ -17,7 +17,7 @@ namespace {
 
 namespace ops = compat::ops;
 
-struct Layout {
+struct PixelLayout {
   int64_t height = -1;
   int64_t width = -1;
   int64_t channels = 3;
@@ -26,21 +26,22 @@ struct Layout {
 
 bool IsChannelCount(int64_t size) { return size == 1 || size == 3 || size == 4; }
 
-Layout LayoutOf(const PartialTensorShape& shape) {
+PixelLayout LayoutOf(const PartialTensorShape& shape) {
   if (shape.unknown_rank()) return {};
   if (shape.rank() == 1 || (shape.rank() == 2 && shape[0] <= 1 && shape[1] > 1)) {
     // A flat input is taken for a square.
     for (const int64_t channels : {1, 3}) {
       const int64_t side = std::llround(std::sqrt(std::max<int64_t>(shape[-1] / channels, 0)));
-      if (side * side * channels == shape[-1]) return {side, side, channels, Layout::kFlat};
+      if (side * side * channels == shape[-1]) return {side, side, channels, PixelLayout::kFlat};
     }
-    return {.channels = 1, .order = Layout::kFlat};
+    return {.channels = 1, .order = PixelLayout::kFlat};
   }
   if (shape.rank() < 2) Fail("that is no shape for an image");
   if (shape.rank() > 2 && IsChannelCount(shape[-1])) return {shape[-3], shape[-2], shape[-1]};
-  if (shape.rank() > 2 && IsChannelCount(shape[-3])) return {shape[-2], shape[-1], shape[-3], Layout::kChannelsFirst};
+  if (shape.rank() > 2 && IsChannelCount(shape[-3]))
+    return {shape[-2], shape[-1], shape[-3], PixelLayout::kChannelsFirst};
   if (shape.rank() > 3) return {shape[-3], shape[-2]};
-  return {shape[-2], shape[-1], 1, Layout::kNoChannels};
+  return {shape[-2], shape[-1], 1, PixelLayout::kNoChannels};
 }
 
 Tensor Evaluate(const Scope& scope, const Output& output) {
@@ -77,7 +78,7 @@ bool IsImage(std::string_view bytes) {
 }
 
 Tensor DecodeImage(const std::string& bytes, const TensorSpec& input, const ImageOptions& options) {
-  Layout layout = LayoutOf(input.shape);
+  PixelLayout layout = LayoutOf(input.shape);
   if (options.channels > 0) layout.channels = options.channels;
   const StatusOr<Tensor> picture = DecodePicture(bytes, /*grey=*/layout.channels < 3);
   Check(picture.status());
@@ -90,11 +91,11 @@ Tensor DecodeImage(const std::string& bytes, const TensorSpec& input, const Imag
   const int width = size(options.width, layout.width, 1);
   Output image = ops::ResizeBilinear(scope, ops::ExpandDims(scope, pixels, 0), {height, width},
                                      ops::ResizeBilinear::HalfPixelCenters(true));
-  if (layout.order == Layout::kChannelsFirst) image = ops::Transpose(scope, image, {0, 3, 1, 2});
+  if (layout.order == PixelLayout::kChannelsFirst) image = ops::Transpose(scope, image, {0, 3, 1, 2});
   pixels = Evaluate(scope, image);
   if (!input.shape.unknown_rank()) pixels = pixels.SubSlice(0);
-  if (layout.order == Layout::kNoChannels) pixels = pixels.Reshaped({height, width});
-  if (layout.order == Layout::kFlat) pixels = pixels.Reshaped({pixels.NumElements()});
+  if (layout.order == PixelLayout::kNoChannels) pixels = pixels.Reshaped({height, width});
+  if (layout.order == PixelLayout::kFlat) pixels = pixels.Reshaped({pixels.NumElements()});
   for (float& value : pixels.values<float>()) {
     const double scaled = value * options.scale + options.offset;
     value = static_cast<float>(DataTypeIsFloating(input.dtype) ? scaled : std::round(scaled));

@@ -21,7 +21,7 @@
 namespace runnel {
 namespace {
 
-// A chunk is still in the L2 cache when its checksum is taken and its twins are compared.
+// A chunk is still in the L2 cache when its checksum is taken and its copies are compared.
 constexpr int64_t kChunkBytes = 192 << 10;
 // Less than this is read before a worker could be started.
 constexpr int64_t kParallelBytes = 2 << 20;
@@ -121,8 +121,8 @@ class V2Reader final : public CheckpointReader {
   struct Source {
     const BundleEntryProto* entry;
     const InputFile* shard;
-    bool is_twin = false;
-    std::vector<size_t> twins;
+    bool is_copy = false;
+    std::vector<size_t> copies;
   };
   struct Chunk {
     size_t piece;
@@ -171,13 +171,13 @@ class V2Reader final : public CheckpointReader {
 
   // Keras stores every weight twice. A piece that claims the checksum of an earlier one is only compared with it, and
   // then shares its memory.
-  static void FindTwins(Span<const Piece> pieces, std::vector<Source>& sources) {
+  static void FindCopies(Span<const Piece> pieces, std::vector<Source>& sources) {
     std::unordered_map<uint32_t, size_t> by_checksum;
     for (size_t i = 0; i < pieces.size(); ++i) {
       const size_t first = by_checksum.emplace(sources[i].entry->crc32c(), i).first->second;
-      sources[i].is_twin = first != i && pieces[i].dtype != DT_STRING && pieces[i].dtype == pieces[first].dtype &&
+      sources[i].is_copy = first != i && pieces[i].dtype != DT_STRING && pieces[i].dtype == pieces[first].dtype &&
                            pieces[i].shape == pieces[first].shape;
-      if (sources[i].is_twin) sources[first].twins.push_back(i);
+      if (sources[i].is_copy) sources[first].copies.push_back(i);
     }
   }
 
@@ -185,7 +185,7 @@ class V2Reader final : public CheckpointReader {
     Shards open;
     std::vector<Source> sources;
     for (const Piece& piece : pieces) sources.push_back(Locate(piece, open));
-    FindTwins(pieces, sources);
+    FindCopies(pieces, sources);
 
     std::vector<Tensor> tensors(pieces.size());
     std::vector<size_t> numeric;
@@ -195,7 +195,7 @@ class V2Reader final : public CheckpointReader {
       if (pieces[i].dtype == DT_STRING) {
         tensors[i] = Tensor(DT_STRING, pieces[i].shape);
         ReadStrings(*sources[i].shard, *sources[i].entry, pieces[i].name, tensors[i]);
-      } else if (!sources[i].is_twin) {
+      } else if (!sources[i].is_copy) {
         tensors[numeric.emplace_back(i)] = Tensor(pieces[i].dtype, pieces[i].shape, nullptr, nullptr);
         const int64_t size = sources[i].entry->size();
         for (int64_t at = 0; at < size; at += kChunkBytes)
@@ -214,10 +214,10 @@ class V2Reader final : public CheckpointReader {
       char* to = tensors[chunk.piece].base<char>() + chunk.offset;
       source.shard->ReadAt(source.entry->offset() + chunk.offset, to, chunk.size);
       chunk.crc = Crc32c({to, static_cast<size_t>(chunk.size)});
-      for (const size_t twin : source.twins) {
+      for (const size_t copy : source.copies) {
         if (spare[worker].size() < chunk.size) spare[worker].resize(chunk.size);
-        sources[twin].shard->ReadAt(sources[twin].entry->offset() + chunk.offset, spare[worker].data(), chunk.size);
-        if (std::memcmp(spare[worker].data(), to, chunk.size) != 0) differs[twin] = true;
+        sources[copy].shard->ReadAt(sources[copy].entry->offset() + chunk.offset, spare[worker].data(), chunk.size);
+        if (std::memcmp(spare[worker].data(), to, chunk.size) != 0) differs[copy] = true;
       }
     });
 
@@ -229,8 +229,8 @@ class V2Reader final : public CheckpointReader {
       CheckCrc(crc, *source.entry, *source.shard, pieces[chunk.piece].name);
     }
     for (size_t i = 0; i < pieces.size(); ++i) {
-      for (const size_t twin : sources[i].twins) {
-        tensors[twin] = differs[twin] ? ReadPieces(pieces.subspan(twin, 1), pool)[0] : tensors[i];
+      for (const size_t copy : sources[i].copies) {
+        tensors[copy] = differs[copy] ? ReadPieces(pieces.subspan(copy, 1), pool)[0] : tensors[i];
       }
     }
     return tensors;

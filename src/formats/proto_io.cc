@@ -33,7 +33,8 @@ class FirstError final : public pb::io::ErrorCollector {
   std::string text;
 };
 
-// Looks for the type of a spelled-out Any beside the message that is parsed, and then among our twins of TensorFlow's.
+// Looks for the type of a spelled-out Any beside the message that is parsed, and then among our counterparts of
+// TensorFlow's.
 class AnyFinder final : public pb::TextFormat::Finder {
  public:
   explicit AnyFinder(const pb::Message& root) : pool_(*root.GetDescriptor()->file()->pool()) {}

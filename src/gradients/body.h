@@ -45,7 +45,7 @@ class Body {
   // Both are null for the user's graph.
   FunctionGraph* function() const { return function_.get(); }
   Call* call() const { return call_; }
-  Layout& layout() { return layout_; }
+  FlowLayout& layout() { return layout_; }
 
   // Only for the nodes that the layout covers.
   Slot& slot(OutputTensor tensor) { return slots_[first_slots_[tensor.node->id()] + tensor.index]; }
@@ -64,7 +64,7 @@ class Body {
   Graph& graph_;
   Call* call_ = nullptr;
   int depth_ = 0;
-  Layout layout_;
+  FlowLayout layout_;
   std::vector<size_t> first_slots_;
   std::vector<Slot> slots_;
   std::vector<uint8_t> progress_;  // By node id; see Forward.

@@ -102,7 +102,7 @@ Expr CustomGradients::Capture(Region& region, int object) {
     const OutputTensor tensor = OriginalName(*function) == captured.concrete_function()
                                     ? FindTensor(library_, *function, captured.name())
                                     : FindBoundInput(*objects_, *function, object);
-    const Layout& layout = around->body().layout();
+    const FlowLayout& layout = around->body().layout();
     if (tensor.node != nullptr && layout.Covers(*tensor.node) && &layout.FrameOf(*tensor.node) == &around->frame())
       return around->See(tensor);
   }

@@ -4,18 +4,19 @@
 
 #include "base/error.h"
 #include "graph/attr_conversion.h"
+#include "graph/op_kinds.h"
 #include "runnel/node_def_builder.h"
 
 namespace runnel::gradients {
 
-Expr Draft::NewValue(Step& step, int index, DataType type, const Scope& scope) {
+Expr Draft::NewValue(PendingNode& step, int index, DataType type, const Scope& scope) {
   values_.push_back({&step, index, BaseType(type), &scope});
   return {.id = static_cast<int>(values_.size()) - 1};
 }
 
 std::vector<Expr> Draft::Append(const Scope& scope, std::string_view op, Span<const Operand> operands,
                                 const Attrs& attrs) {
-  Step step{.origin = origin_};
+  PendingNode step{.origin = origin_};
   NodeDefBuilder builder(op, op, &registry_);
   for (const Operand& operand : operands) {
     std::vector<NodeDefBuilder::NodeOut> sources;
@@ -71,7 +72,7 @@ Expr Draft::Constant(const Tensor& value) {
 }
 
 Expr Draft::Outside(Saved* saved) {
-  return NewValue(steps_.emplace_back(Step{.origin = origin_, .saved = saved}), 0, saved->type, top_);
+  return NewValue(steps_.emplace_back(PendingNode{.origin = origin_, .saved = saved}), 0, saved->type, top_);
 }
 
 const Tensor* Draft::value(Expr x) const {
@@ -80,7 +81,7 @@ const Tensor* Draft::value(Expr x) const {
 }
 
 Span<const Expr> Draft::InputsIf(Expr x, std::string_view op) const {
-  const Step& step = *values_[x.id].step;
+  const PendingNode& step = *values_[x.id].step;
   return step.def.op() == op ? Span<const Expr>(step.inputs) : Span<const Expr>();
 }
 
@@ -152,7 +153,7 @@ void Draft::SetNext(Scope::Loop& loop, const Carried& carried, Expr next) {
 void Draft::Prune(Span<const Expr> results) {
   std::vector<Expr> pending(results.begin(), results.end());
   while (!pending.empty()) {
-    Step& step = *values_[pending.back().id].step;
+    PendingNode& step = *values_[pending.back().id].step;
     pending.pop_back();
     if (std::exchange(step.live, true)) continue;
     if (step.saved != nullptr) {
@@ -172,9 +173,9 @@ void Draft::Prune(Span<const Expr> results) {
 std::vector<OutputTensor> Draft::Commit(Graph& graph, const GradientRequest& request, Span<const Expr> results) {
   std::unordered_map<std::string, int> name_counts;
   std::vector<std::string> names(steps_.size());
-  std::unordered_map<const Step*, const std::string*> name_of;
+  std::unordered_map<const PendingNode*, const std::string*> name_of;
   for (size_t i = 0; i < steps_.size(); ++i) {
-    const Step& step = steps_[i];
+    const PendingNode& step = steps_[i];
     if (!step.live || step.saved != nullptr) continue;
     names[i] = Format("{}/{}_grad/{}", request.prefix, step.origin->name(), step.def.op());
     if (const int earlier = name_counts[names[i]]++) names[i] += Format("_{}", earlier);
@@ -186,7 +187,7 @@ std::vector<OutputTensor> Draft::Commit(Graph& graph, const GradientRequest& req
   };
   // Names of loops and of gradient arrays must differ from those of every other gradient, imported ones included.
   const std::string owner = Format("{}/{}", request.prefix, graph.num_node_ids());
-  for (Step& step : steps_) {
+  for (PendingNode& step : steps_) {
     if (!step.live || step.saved != nullptr) continue;
     NodeDef& def = step.def;
     def.set_name(*name_of[&step]);
@@ -197,13 +198,14 @@ std::vector<OutputTensor> Draft::Commit(Graph& graph, const GradientRequest& req
       def.add_input(
           TensorName(source.node != nullptr ? source.node->name() : *name_of[values_[x.id].step], source.index));
     }
-    if (def.op() == "Enter" || def.op().starts_with("TensorArrayGrad")) {
+    if (IsOneOf(def.op(),
+                {"Enter", "TensorArrayGrad", "TensorArrayGradV2", "TensorArrayGradV3", "TensorArrayGradWithShape"})) {
       std::string& name = *(*def.mutable_attr())[def.op() == "Enter" ? "frame_name" : "source"].mutable_s();
       name = Format("{}/{}", owner, name);
     }
     step.node = AddConnectedNode(graph, std::move(def), {});
   }
-  for (const Step& step : steps_) {
+  for (const PendingNode& step : steps_) {
     if (step.node == nullptr) continue;
     bool starts = true;
     for (size_t i = 0; i < step.inputs.size(); ++i) {

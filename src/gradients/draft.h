@@ -18,8 +18,8 @@
 
 namespace runnel::gradients {
 
-// When ops run: always, on one way of a branch, or in each turn of a loop. An op may take values of any scope around
-// its own.
+// When ops run: always, on one way of a branch, or in each iteration of a loop. An op may take values of any scope
+// around its own.
 struct Scope {
   struct Loop;
   Loop* loop = nullptr;  // The innermost one.
@@ -42,7 +42,7 @@ class Draft {
   // One variable of a loop.
   struct Carried {
     Expr merged;
-    Expr current;  // At the start of a turn.
+    Expr current;  // At the start of an iteration.
     Expr last;
   };
   // A loop that counts down.
@@ -86,7 +86,7 @@ class Draft {
   std::vector<OutputTensor> Commit(Graph& graph, const GradientRequest& request, Span<const Expr> results);
 
  private:
-  struct Step {
+  struct PendingNode {
     NodeDef def;  // Without a name or inputs.
     std::vector<Expr> inputs;
     std::optional<Expr> after;
@@ -97,7 +97,7 @@ class Draft {
     Node* node = nullptr;
   };
   struct Value {
-    Step* step;
+    PendingNode* step;
     int index;
     DataType type;
     const Scope* scope;
@@ -105,7 +105,7 @@ class Draft {
 
   // Adds an op whose operands are already where it runs, and puts its outputs into `scope`.
   std::vector<Expr> Append(const Scope& scope, std::string_view op, Span<const Operand> operands, const Attrs& attrs);
-  Expr NewValue(Step& step, int index, DataType type, const Scope& scope);
+  Expr NewValue(PendingNode& step, int index, DataType type, const Scope& scope);
   Expr Enter(Scope::Loop& loop, Expr x, bool invariant);
   Expr BringInto(Scope::Loop* loop, Expr x);
   // A copy of `x` that exists only when `scope` runs, unless it already is such.
@@ -118,7 +118,7 @@ class Draft {
   Scope top_;
   std::deque<Scope> ways_;
   std::deque<Scope::Loop> loops_;
-  std::deque<Step> steps_;
+  std::deque<PendingNode> steps_;
   std::vector<Value> values_;
   std::map<std::string, Expr> constants_;
 };

@@ -1,99 +1,16 @@
 #include "gradients/function_graph.h"
 
 #include <algorithm>
-#include <charconv>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
 #include "graph/attr_conversion.h"
+#include "graph/function_body.h"
 #include "graph/make_function.h"
 
 namespace runnel::gradients {
 namespace {
-
-// Gives the placeholders in `value` what the call says.
-void Bind(AttrValue& value, const AttrValueMap& bindings) {
-  const auto bind_function = [&](NameAttrList& function) {
-    for (auto& [name, inner] : *function.mutable_attr()) Bind(inner, bindings);
-  };
-  if (value.value_case() == AttrValue::kPlaceholder) {
-    const auto found = bindings.find(value.placeholder());
-    Require(found != bindings.end(), "the call lacks the attribute '{}'", value.placeholder());
-    value = found->second;
-  } else if (value.has_func()) {
-    bind_function(*value.mutable_func());
-  } else if (value.has_list()) {
-    for (NameAttrList& function : *value.mutable_list()->mutable_func()) bind_function(function);
-  }
-}
-
-// Resolves what a function's nodes take as inputs: "argument", "argument:1", "node:output" or "node:output:1".
-class Names {
- public:
-  void AddArgument(const std::string& name, OutputTensor tensor) { arguments_[name].push_back(tensor); }
-  void AddNode(Node* node) {
-    Require(nodes_.emplace(node->name(), node).second, "two nodes are named '{}'", node->name());
-  }
-
-  Node* FindNode(std::string_view name) const {
-    if (const auto found = nodes_.find(name); found != nodes_.end()) return found->second;
-    return FindTensors(name).at(0).node;
-  }
-
-  std::vector<OutputTensor> FindTensors(std::string_view text) const {
-    std::string_view rest = text;
-    const auto next_part = [&] {
-      const std::string_view part = rest.substr(0, rest.find(':'));
-      rest.remove_prefix(std::min(rest.size(), part.size() + 1));
-      return part;
-    };
-    const std::string_view name = next_part();
-    const auto argument = arguments_.find(name);
-    const auto node = nodes_.find(name);
-    const auto pick = [&](int count) {
-      if (rest.empty()) return std::pair(0, count);
-      int index = -1;
-      std::from_chars(rest.data(), rest.data() + rest.size(), index);
-      Require(index >= 0 && index < count, "there is no tensor '{}'", text);
-      return std::pair(index, index + 1);
-    };
-    if (argument != arguments_.end() && (node == nodes_.end() || rest.empty())) {
-      const auto [begin, end] = pick(static_cast<int>(argument->second.size()));
-      return {argument->second.begin() + begin, argument->second.begin() + end};
-    }
-    Require(node != nodes_.end(), "there is no tensor '{}'", text);
-    NameRangeMap ranges;
-    ThrowIfError(NameRangesForNode(node->second->attrs(), node->second->op_def(), nullptr, &ranges));
-    const auto range = ranges.find(next_part());
-    Require(range != ranges.end(), "there is no tensor '{}'", text);
-    const auto [begin, end] = pick(range->second.second - range->second.first);
-    std::vector<OutputTensor> tensors;
-    for (int i = begin; i < end; ++i) tensors.emplace_back(node->second, range->second.first + i);
-    return tensors;
-  }
-
- private:
-  std::unordered_map<std::string_view, std::vector<OutputTensor>> arguments_;
-  std::unordered_map<std::string_view, Node*> nodes_;
-};
-
-void ConnectInputs(Graph& graph, Node& node, const Names& names) {
-  int count = 0;
-  for (const std::string& input : node.requested_inputs()) {
-    if (input.starts_with('^')) {
-      graph.AddControlEdge(names.FindNode(std::string_view(input).substr(1)), &node, true);
-      continue;
-    }
-    for (const OutputTensor& source : names.FindTensors(input)) {
-      Require(TypeOf(source) == BaseType(node.input_type(count)), "input {} of node '{}' must not be {}", count,
-              node.name(), TypeOf(source));
-      graph.AddEdge(source.node, source.index, &node, count++);
-    }
-  }
-  Require(count == node.num_inputs(), "node '{}' has {} inputs, but needs {}", node.name(), count, node.num_inputs());
-}
 
 NodeDef BoundaryNode(const char* op, DataType type, int index) {
   NodeDef def;
@@ -133,32 +50,35 @@ FunctionGraph::FunctionGraph(FunctionLibraryDefinition& library, const NameAttrL
   stateful_ = signature.is_stateful();
   NodeDef caller;
   *caller.mutable_attr() = call.attr();
-  AddDefaultsToNodeDef(signature, &caller);
   const Attrs attrs = DecodeAttrs(caller, signature);
+  const FunctionBody body(*function, &attrs, [&](const NodeDef& def) { return library.FindOpDef(def.op()); });
 
-  Names names;
-  for (const OpDef::ArgDef& argument : signature.input_arg()) {
-    std::vector<DataType> types;
-    ArgTypes(argument, attrs, types);
-    for (const DataType type : types) names.AddArgument(argument.name(), AddArgument(type));
-  }
+  for (const DataType type : body.argument_types()) AddArgument(type);
   std::vector<Node*> nodes;
-  for (NodeDef def : function->node_def()) {
-    for (auto& [name, value] : *def.mutable_attr()) Bind(value, caller.attr());
-    nodes.push_back(AddConnectedNode(graph_, std::move(def), {}));
+  for (int i = 0; i < body.num_nodes(); ++i) {
+    nodes.push_back(AddConnectedNode(graph_, body.BoundNode(i), {}));
     Require(!nodes.back()->IsArg() && !nodes.back()->IsRetval(), "a function cannot hold {} nodes",
             nodes.back()->type_string());
-    names.AddNode(nodes.back());
   }
-  for (Node* node : nodes) ConnectInputs(graph_, *node, names);
-  for (const OpDef::ArgDef& result : signature.output_arg()) {
-    const auto found = function->ret().find(result.name());
-    Require(found != function->ret().end(), "nothing gives the result '{}'", result.name());
-    for (const OutputTensor& value : names.FindTensors(found->second)) AddResult(value);
+  const auto find = [&](BodyTensor tensor) {
+    return tensor.is_argument() ? argument(tensor.index) : OutputTensor(nodes[tensor.node], tensor.index);
+  };
+  for (int i = 0; i < body.num_nodes(); ++i) {
+    Node& node = *nodes[i];
+    const FunctionBody::Inputs inputs = body.InputsOf(i);
+    Require(std::ssize(inputs.data) == node.num_inputs(), "node '{}' has {} inputs, but needs {}", node.name(),
+            inputs.data.size(), node.num_inputs());
+    for (int input = 0; input < node.num_inputs(); ++input) {
+      const OutputTensor source = find(inputs.data[input]);
+      Require(TypeOf(source) == BaseType(node.input_type(input)), "input {} of node '{}' must not be {}", input,
+              node.name(), TypeOf(source));
+      graph_.AddEdge(source.node, source.index, &node, input);
+    }
+    for (const BodyTensor control : inputs.controls) graph_.AddControlEdge(find(control).node, &node, true);
   }
-  for (const auto& [name, node] : function->control_ret()) effects_.push_back(names.FindNode(node));
-  std::sort(effects_.begin(), effects_.end(), [](const Node* a, const Node* b) { return a->id() < b->id(); });
-  effects_.erase(std::unique(effects_.begin(), effects_.end()), effects_.end());
+  for (const BodyTensor result : body.Results()) AddResult(find(result));
+  for (const int node : body.ControlOutputs()) effects_.push_back(nodes[node]);
+  std::ranges::sort(effects_, {}, &Node::id);
 } catch (...) {
   RethrowWithContext(Format("in function '{}'", call.name()));
 }

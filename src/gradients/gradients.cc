@@ -38,7 +38,7 @@ void RequireDifferentiable(Body& body, OutputTensor y) {
 }
 
 void Seed(Region& region, OutputTensor y, const OutputTensor* seed) {
-  Layout& layout = region.body().layout();
+  FlowLayout& layout = region.body().layout();
   const Condition condition = layout.ConditionOf(y);
   Draft& draft = region.draft();
   draft.set_origin(*y.node);
@@ -51,11 +51,11 @@ void Seed(Region& region, OutputTensor y, const OutputTensor* seed) {
 std::vector<OutputTensor> AddMarkedGradients(Forward& forward, FunctionLibraryDefinition& library,
                                              const GradientRequest& request) {
   Body& body = forward.root();
-  Layout& layout = body.layout();
+  FlowLayout& layout = body.layout();
   for (const auto* tensors : {&request.ys, &request.xs}) {
     for (const OutputTensor& tensor : *tensors) {
       Require(!forward.Reaches(*tensor.node) || &layout.FrameOf(*tensor.node) == &layout.top(),
-              "'{}' is inside a loop, where it has a value for each turn; use the loop's inputs and outputs",
+              "'{}' is inside a loop, where it has a value for each iteration; use the loop's inputs and outputs",
               NameOf(tensor));
     }
   }

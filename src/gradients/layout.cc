@@ -87,7 +87,8 @@ std::vector<bool> Ancestors(const Graph& graph, Span<Node* const> roots, bool wa
   return found;
 }
 
-Layout::Layout(const Graph& graph, Span<Node* const> roots) : graph_(graph), places_(graph.num_node_ids()), frames_(1) {
+FlowLayout::FlowLayout(const Graph& graph, Span<Node* const> roots)
+    : graph_(graph), places_(graph.num_node_ids()), frames_(1) {
   const std::vector<bool> covered = Ancestors(graph, roots, true);
   std::vector<Node*> nodes;
   for (Node* node : graph.op_nodes()) {
@@ -98,7 +99,7 @@ Layout::Layout(const Graph& graph, Span<Node* const> roots) : graph_(graph), pla
   AssignSteps(nodes);
 }
 
-void Layout::AssignFrames(Span<Node* const> nodes) {
+void FlowLayout::AssignFrames(Span<Node* const> nodes) {
   std::map<std::pair<const Frame*, std::string>, Frame*> loops;
   const auto sources = [&](int id, std::vector<int>& ids) { AppendSources(*graph_.FindNodeId(id), ids); };
   for (const int id : SortByNeeds(graph_.num_node_ids(), nodes, sources)) {
@@ -125,7 +126,7 @@ void Layout::AssignFrames(Span<Node* const> nodes) {
   }
 }
 
-void Layout::FindPredicates() {
+void FlowLayout::FindPredicates() {
   for (Frame& frame : frames_) {
     for (const Node* exit : frame.exits) {
       const OutputTensor source = SkipIdentities(InputOf(*exit, 0));
@@ -137,14 +138,14 @@ void Layout::FindPredicates() {
   }
 }
 
-bool Layout::EndsLoop(const Node& node) const {
+bool FlowLayout::EndsLoop(const Node& node) const {
   const OutputTensor predicate = FrameOf(node).predicate;
   return node.IsSwitch() && predicate.node != nullptr && SkipIdentities(InputOf(node, 1)) == SkipIdentities(predicate);
 }
 
 // A loop is one step of its parent, after all that enters it and before all that leaves it. It goes by the id of its
 // first Enter node, plus the number of node ids.
-void Layout::AssignSteps(Span<Node* const> nodes) {
+void FlowLayout::AssignSteps(Span<Node* const> nodes) {
   const int limit = graph_.num_node_ids();
   const auto needs = [&](int id, std::vector<int>& ids) {
     const Node& node = *graph_.FindNodeId(id % limit);
@@ -167,7 +168,7 @@ void Layout::AssignSteps(Span<Node* const> nodes) {
   }
 }
 
-void Layout::AssignCondition(Node& node) {
+void FlowLayout::AssignCondition(Node& node) {
   Place& place = places_[node.id()];
   Condition condition = nullptr;
   for (const Edge* edge : node.in_edges()) {
@@ -197,23 +198,23 @@ void Layout::AssignCondition(Node& node) {
   place.selector = entry->second;
 }
 
-Condition Layout::ConditionOf(const Edge& edge) {
+Condition FlowLayout::ConditionOf(const Edge& edge) {
   return edge.IsControlEdge() ? ConditionOf(*edge.src()) : ConditionOf(OutputTensor(edge.src(), edge.src_output()));
 }
 
-Condition Layout::ConditionOf(OutputTensor tensor) {
+Condition FlowLayout::ConditionOf(OutputTensor tensor) {
   const Place& place = places_[tensor.node->id()];
   return place.selector < 0 ? place.condition : Both(place.condition, Intern({{place.selector, tensor.index}}));
 }
 
-Condition Layout::Intern(std::vector<Choice> choices) {
+Condition FlowLayout::Intern(std::vector<Choice> choices) {
   if (choices.size() > kMostChoices) {
     Fail(StatusCode::kResourceExhausted, "conditionals are nested more than {} deep", kMostChoices);
   }
   return &*conditions_.insert(std::move(choices)).first;
 }
 
-Condition Layout::Both(Condition a, Condition b) {
+Condition FlowLayout::Both(Condition a, Condition b) {
   if (a == b || b->empty()) return a;
   if (a->empty()) return b;
   std::vector<Choice> all;

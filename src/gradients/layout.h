@@ -25,32 +25,32 @@ struct Choice {
   int way;
 };
 
-// The choices under which a tensor is computed, within one turn of its loop. They are sorted, and each selector is
+// The choices under which a tensor is computed, within one iteration of its loop. They are sorted, and each selector is
 // computed under those before it. Equal conditions of one layout are the same object.
 using Condition = const std::vector<Choice>*;
 
 // The nodes of one loop, or those outside all loops.
 struct Frame {
   // A node, or a loop within this one.
-  struct Step {
+  struct Member {
     Node* node;
     Frame* loop;
   };
 
   Frame* parent = nullptr;
-  std::vector<Step> steps;  // Each after those whose results it takes.
+  std::vector<Member> steps;  // Each after those whose results it takes.
   std::vector<Node*> enters;
   std::vector<Node*> exits;
   Condition condition = nullptr;  // Of the whole loop, in its parent.
-  // What the loop's own Switch nodes test, and the output of theirs that goes on to another turn.
+  // What the loop's own Switch nodes test, and the output of theirs that goes on to another iteration.
   OutputTensor predicate;
   int stay = 1;
 };
 
-class Layout {
+class FlowLayout {
  public:
   // Covers `roots` and all that they depend on.
-  Layout(const Graph& graph, Span<Node* const> roots);
+  FlowLayout(const Graph& graph, Span<Node* const> roots);
 
   bool Covers(const Node& node) const { return node.id() < places_.size() && places_[node.id()].frame != nullptr; }
   Frame& top() { return frames_.front(); }
@@ -90,7 +90,7 @@ class Layout {
 // The tensor that a chain of Identity nodes hands on. It stops short of a reference, whose value may change.
 OutputTensor SkipIdentities(OutputTensor tensor);
 bool IsSwitchLike(const Node& node);
-// For a Merge that starts each turn of a loop, its NextIteration node. Otherwise null.
+// For a Merge that starts each iteration of a loop, its NextIteration node. Otherwise null.
 Node* BackEdgeOf(const Node& node);
 // Flags, by node id, `roots` and the nodes that they take tensors from or, if `waits_count`, wait for.
 std::vector<bool> Ancestors(const Graph& graph, Span<Node* const> roots, bool waits_count);

@@ -1,4 +1,4 @@
-// The gradient of a loop is a loop that undoes its turns, the last one first. Both generations come to the same.
+// The gradient of a loop is a loop that undoes its iterations, the last one first. Both generations come to the same.
 
 #include <algorithm>
 #include <unordered_map>
@@ -10,10 +10,10 @@
 namespace runnel::gradients {
 namespace {
 
-// A value that a loop carries from turn to turn, or that it only reads.
+// A value that a loop carries from iteration to iteration, or that it only reads.
 struct LoopVariable {
   OutputTensor first;    // Outside.
-  OutputTensor current;  // Inside, at the start of a turn and at its end.
+  OutputTensor current;  // Inside, at the start of an iteration and at its end.
   OutputTensor next;
   bool invariant;
   std::vector<OutputTensor> results;  // Outside.
@@ -38,7 +38,7 @@ Expr LastValue(Region& region, Extension& extension, const LoopVariable& variabl
   return region.See(region.work().tape.AddExit(extension, variable.last));
 }
 
-// The matrices that `rows` is in all the turns, one under another. `width` is a vector of their number of columns.
+// The matrices that `rows` is in all the iterations, one under another. `width` is a vector of their number of columns.
 Expr AllRows(Draft& draft, Scope::Loop& loop, Expr rows, Expr width) {
   const Scope& scope = *loop.outer;
   const Attrs type = {{"element_dtype", draft.type(rows)}};
@@ -50,9 +50,9 @@ Expr AllRows(Draft& draft, Scope::Loop& loop, Expr rows, Expr width) {
   return draft.Op(scope, "TensorListConcatV2", {list.last, shape, draft.Constant(Tensor(DT_INT64))}, type);
 }
 
-// The sum of what `term` is in each turn, which is like the tensor `outer`. For the weights of a recurrent layer each
-// term is a thin product that is bound by memory, so their rows are gathered for one large product instead.
-Expr SumOverTurns(Region& region, Scope::Loop& loop, Expr term, OutputTensor outer) {
+// The sum of what `term` is in each iteration, which is like the tensor `outer`. For the weights of a recurrent layer
+// each term is a thin product that is bound by memory, so their rows are gathered for one large product instead.
+Expr SumOverIterations(Region& region, Scope::Loop& loop, Expr term, OutputTensor outer) {
   Draft& draft = region.draft();
   const Scope& scope = *loop.outer;
   const Expr zeros = region.Zeros(scope, outer, draft.type(term));
@@ -80,9 +80,9 @@ void DifferentiateLoop(Region& region, Call* call, Frame* loop, Span<const LoopV
   const Condition condition = call != nullptr ? region.body().layout().ConditionOf(*call->node) : loop->condition;
   const Scope& scope = region.ScopeOf(condition);
   Extension& extension = tape.Extend(region.body(), call, loop);
-  const auto [backward, turn] = draft.CountDown(scope, region.See(tape.AddOutput(extension, DT_INT32, nullptr)));
+  const auto [backward, iteration] = draft.CountDown(scope, region.See(tape.AddOutput(extension, DT_INT32, nullptr)));
   Region inner(region.work(), body, call != nullptr ? body.layout().top() : *loop, backward->body,
-               {.parent = &region, .extension = &extension, .turn = turn});
+               {.parent = &region, .extension = &extension, .iteration = iteration});
 
   std::vector<std::pair<const LoopVariable*, Draft::Carried>> gradients;
   for (size_t i = 0; i < variables.size(); ++i) {
@@ -109,18 +109,18 @@ void DifferentiateLoop(Region& region, Call* call, Frame* loop, Span<const LoopV
   for (const LoopVariable& variable : variables) {
     draft.set_origin(*variable.current.node);
     const std::optional<Expr> term = variable.invariant ? inner.Total(variable.current) : std::nullopt;
-    if (term) region.Add(variable.first, SumOverTurns(region, *backward, *term, variable.first), condition);
+    if (term) region.Add(variable.first, SumOverIterations(region, *backward, *term, variable.first), condition);
   }
 }
 
 // The Merge that a Switch which ends the loop takes its value from, or null.
-Node* VariableBehind(Layout& layout, OutputTensor tensor) {
+Node* VariableBehind(FlowLayout& layout, OutputTensor tensor) {
   if (!layout.EndsLoop(*tensor.node)) return nullptr;
   const OutputTensor source = SkipIdentities(InputOf(*tensor.node, 0));
   return source.index == 0 && BackEdgeOf(*source.node) != nullptr ? source.node : nullptr;
 }
 
-// Any other use would have a value in the first turn alone.
+// Any other use would have a value in the first iteration alone.
 void RequireOnlyMerged(Body& body, Node& enter) {
   for (const Edge* use : body.slot({&enter, 0}).uses) {
     if (BackEdgeOf(*use->dst()) != nullptr) continue;
@@ -129,7 +129,7 @@ void RequireOnlyMerged(Body& body, Node& enter) {
   }
 }
 
-LoopVariable MergedVariable(Layout& layout, const Frame& loop, Node& merge) {
+LoopVariable MergedVariable(FlowLayout& layout, const Frame& loop, Node& merge) {
   const OutputTensor entered = InputOf(merge, InputOf(merge, 0).node->IsNextIteration() ? 1 : 0);
   if (merge.num_inputs() != 2 || !entered.node->IsEnter()) {
     Fail(StatusCode::kUnimplemented, "node '{}' must merge one Enter and one NextIteration", merge.name());
@@ -156,7 +156,7 @@ void DifferentiateWhile(Region& region, Call& call) {
 void DifferentiateFrame(Region& region, Frame& loop) {
   const auto has_gradient = [&](Node* exit) { return region.Total({exit, 0}).has_value(); };
   if (std::none_of(loop.exits.begin(), loop.exits.end(), has_gradient)) return;
-  Layout& layout = region.body().layout();
+  FlowLayout& layout = region.body().layout();
   std::vector<LoopVariable> variables;
   std::unordered_map<const Node*, size_t> positions;
   for (const auto [node, inner_loop] : loop.steps) {

@@ -69,10 +69,10 @@ Expr Region::Fetch(OutputTensor tensor) {
 
 Expr Region::See(Saved* saved) {
   if (link_.parent == nullptr) return draft().Outside(saved);
-  const DataType type = link_.turn ? DT_VARIANT : saved->type;
+  const DataType type = link_.iteration ? DT_VARIANT : saved->type;
   const Expr outer = link_.parent->See(work_.tape.AddOutput(*link_.extension, type, saved, link_.way));
-  if (!link_.turn) return outer;
-  return draft().Op(scope_, "TensorListGetItem", {outer, *link_.turn, draft().Constant(Tensor(-1))},
+  if (!link_.iteration) return outer;
+  return draft().Op(scope_, "TensorListGetItem", {outer, *link_.iteration, draft().Constant(Tensor(-1))},
                     {{"element_dtype", saved->type}});
 }
 
@@ -126,7 +126,7 @@ bool Region::JoinLastChoice(OutputTensor tensor, Condition own, std::vector<Term
   }
   if (selector < 0) return false;
 
-  Layout& layout = body_.layout();
+  FlowLayout& layout = body_.layout();
   const int way_count = layout.selector(selector).ways;
   std::vector<Term> kept;
   std::vector<std::pair<Condition, std::vector<std::vector<Expr>>>> groups;  // The terms of each way, by what is left.

@@ -27,7 +27,7 @@ class Region {
     Region* parent = nullptr;
     Extension* extension = nullptr;
     int way = 0;
-    std::optional<Expr> turn;  // Of a loop: the one that is being undone.
+    std::optional<Expr> iteration;  // Of a loop: the one that is being undone.
   };
 
   Region(Work& work, Body& body, Frame& frame, const Scope& scope, const Link& link);

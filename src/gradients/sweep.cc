@@ -20,7 +20,7 @@ void DifferentiateMerge(Region& region, Node& node) {
   const std::optional<Expr> gradient = region.Total({&node, 0});
   if (!gradient) return;
   Draft& draft = region.draft();
-  Layout& layout = region.body().layout();
+  FlowLayout& layout = region.body().layout();
   const Condition own = layout.ConditionOf(node);
   bool exclusive = true;
   for (int i = 0; i < node.num_inputs(); ++i) exclusive = exclusive && layout.ConditionOf(InputOf(node, i)) != own;
@@ -81,8 +81,8 @@ void DifferentiateCall(Region& region, Call& call) {
   }
 }
 
-// Gradients stop at the nodes that start a turn or a call, where whoever made the region collects them, and at the Exit
-// nodes of a loop within it.
+// Gradients stop at the nodes that start an iteration or a call, where whoever made the region collects them, and at
+// the Exit nodes of a loop within it.
 bool IsBoundary(const Node& node) {
   return node.IsArg() || node.IsEnter() || node.IsExit() || node.IsNextIteration() || BackEdgeOf(node) != nullptr;
 }
@@ -99,7 +99,7 @@ void DifferentiateNode(Region& region, Node& node) {
 }  // namespace
 
 void Sweep(Region& region) {
-  const std::vector<Frame::Step>& steps = region.frame().steps;
+  const std::vector<Frame::Member>& steps = region.frame().steps;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     Node& node = step->loop != nullptr ? *step->loop->exits[0] : *step->node;
     region.draft().set_origin(node);

@@ -26,8 +26,8 @@ struct Extension {
   Body* body;  // That has the node or the loop.
   Call* call;
   Frame* loop;
-  // A call or branch gives out each source as it is. A loop gives a list with its value in each turn, or for no source
-  // the number of turns.
+  // A call or branch gives out each source as it is. A loop gives a list with its value in each iteration, or for no
+  // source the number of iterations.
   std::vector<Saved*> outputs;
   // Values that a loop ends with, but has no Exit for. Each source is an output of a Switch.
   std::vector<Saved*> exits;

@@ -163,8 +163,8 @@ Status AttrSlice::Find(std::string_view name, const AttrValue** value) const {
 
 bool AttrSlice::EqualAttrs(AttrSlice other) const {
   return size() == other.size() && std::all_of(begin(), end(), [&](const auto& entry) {
-           const AttrValue* twin = other.FindByString(entry.first);
-           return twin != nullptr && AreAttrValuesEqual(entry.second, *twin);
+           const AttrValue* counterpart = other.FindByString(entry.first);
+           return counterpart != nullptr && AreAttrValuesEqual(entry.second, *counterpart);
          });
 }
 

@@ -28,16 +28,16 @@ bool SameTypes(const FunctionDef* a, const FunctionDef* b) {
 }
 
 // For a whole function or a forward half. Null if there is none.
-const FunctionDef* FindTwin(const FunctionLibraryDefinition& library, const FunctionDef& function) {
+const FunctionDef* FindAlternative(const FunctionLibraryDefinition& library, const FunctionDef& function) {
   const std::string_view interface = TextOf(function, "api_implements");
   // Searching decodes the whole library, which the models of Keras are spared: they call the one for the CPU.
   if (interface.empty() || PrefersCpu(function)) return nullptr;
   for (const std::string& name : library.ListFunctionNames()) {
-    const FunctionDef* twin = library.Find(name);
-    if (twin != nullptr && PrefersCpu(*twin) && TextOf(*twin, "api_implements") == interface &&
-        TextOf(*twin, kForwardHalf).empty() && SameTypes(&function, twin) &&
-        SameTypes(library.Find(TextOf(function, kBackwardHalf)), library.Find(TextOf(*twin, kBackwardHalf)))) {
-      return twin;
+    const FunctionDef* alternative = library.Find(name);
+    if (alternative != nullptr && PrefersCpu(*alternative) && TextOf(*alternative, "api_implements") == interface &&
+        TextOf(*alternative, kForwardHalf).empty() && SameTypes(&function, alternative) &&
+        SameTypes(library.Find(TextOf(function, kBackwardHalf)), library.Find(TextOf(*alternative, kBackwardHalf)))) {
+      return alternative;
     }
   }
   return nullptr;
@@ -51,9 +51,9 @@ std::string CpuImplementation(const FunctionLibraryDefinition& library, std::str
   // A backward half goes where its forward half goes.
   const bool is_backward = !TextOf(*called, kForwardHalf).empty();
   const FunctionDef* leader = is_backward ? library.Find(TextOf(*called, kForwardHalf)) : called;
-  const FunctionDef* twin = leader != nullptr ? FindTwin(library, *leader) : nullptr;
-  if (twin == nullptr) return std::string(name);
-  return is_backward ? std::string(TextOf(*twin, kBackwardHalf)) : twin->signature().name();
+  const FunctionDef* alternative = leader != nullptr ? FindAlternative(library, *leader) : nullptr;
+  if (alternative == nullptr) return std::string(name);
+  return is_backward ? std::string(TextOf(*alternative, kBackwardHalf)) : alternative->signature().name();
 }
 
 FunctionDefLibrary WithCpuImplementations(const FunctionDefLibrary& library) {
@@ -61,9 +61,9 @@ FunctionDefLibrary WithCpuImplementations(const FunctionDefLibrary& library) {
   FunctionDefLibrary chosen = library;
   for (FunctionDef& function : *chosen.mutable_function()) {
     const std::string name = function.signature().name();
-    const FunctionDef* twin = original.Find(CpuImplementation(original, name));
-    if (twin == nullptr || twin->signature().name() == name) continue;
-    function = *twin;
+    const FunctionDef* alternative = original.Find(CpuImplementation(original, name));
+    if (alternative == nullptr || alternative->signature().name() == name) continue;
+    function = *alternative;
     function.mutable_signature()->set_name(name);
   }
   return chosen;

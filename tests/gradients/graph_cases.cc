@@ -25,12 +25,12 @@ Name Cond(Problem& p, const Name& test, const Name& x, const Branch& on_true, co
   return p.Op("Merge", {Names{on_false(fork), on_true(OutputOf(fork, 1))}});
 }
 
-// A loop of `turns` turns, whose body gets the turn's number first.
-Names Repeat(Problem& p, const Name& zero, const Name& turns, Names inputs,
+// A loop of `iterations` iterations, whose body gets the iteration's number first.
+Names Repeat(Problem& p, const Name& zero, const Name& iterations, Names inputs,
              const std::function<Names(const Names&)>& body) {
   inputs.insert(inputs.begin(), zero);
   Names results = p.Loop(
-      inputs, [&](const Names& v) { return p.Op("Less", {v[0], p.Invariant(turns)}); },
+      inputs, [&](const Names& v) { return p.Op("Less", {v[0], p.Invariant(iterations)}); },
       [&](const Names& v) {
         Names next = body(v);
         next.insert(next.begin(), Next(p, v[0]));
@@ -41,11 +41,11 @@ Names Repeat(Problem& p, const Name& zero, const Name& turns, Names inputs,
 
 using Body = std::function<Names(Problem&, const Names&)>;
 
-Names While(Problem& p, int turns, Names inputs, std::vector<DataType> types, const Body& body) {
+Names While(Problem& p, int iterations, Names inputs, std::vector<DataType> types, const Body& body) {
   inputs.insert(inputs.begin(), p.Int(0));
   types.insert(types.begin(), DT_INT32);
   const FunctionAttr test =
-      p.Function(types, [&](Problem& f, const Names& v) { return Names{f.Op("Less", {v[0], f.Int(turns)})}; });
+      p.Function(types, [&](Problem& f, const Names& v) { return Names{f.Op("Less", {v[0], f.Int(iterations)})}; });
   const FunctionAttr step = p.Function(types, [&](Problem& f, const Names& v) {
     Names next = body(f, v);
     next.insert(next.begin(), Next(f, v[0]));
@@ -154,9 +154,9 @@ Names Frames(Problem& p) {
   const Name w = p.Varying(Values({3}, 3));
   const Names inputs = {p.Varying(Values({3})), p.Varying(Values({3}, 2)), w};
   Names ys;
-  for (const int turns : {0, 1, 4}) {
+  for (const int iterations : {0, 1, 4}) {
     // Only the first variable is used afterwards, and the last never changes.
-    ys.push_back(Repeat(p, p.Int(0), p.Fixed(Tensor(turns)), inputs, [&](const Names& v) {
+    ys.push_back(Repeat(p, p.Int(0), p.Fixed(Tensor(iterations)), inputs, [&](const Names& v) {
       return Names{Add(p, Mix(p, v[2], v[3]), v[1]), Mix(p, v[1], p.Invariant(w)), v[3]};
     })[0]);
   }
@@ -170,7 +170,7 @@ Names GrowingFrame(Problem& p) {
   });
 }
 
-// The inner loop has as many turns as the outer has had, and runs only on every other one.
+// The inner loop has as many iterations as the outer has had, and runs only on every other one.
 Names NestedFrames(Problem& p) {
   const Name w = p.Varying(Values({3}, 2));
   const Name two = p.Int(2);
@@ -189,11 +189,11 @@ Names NestedFrames(Problem& p) {
 Names Whiles(Problem& p) {
   const Names inputs = {p.Varying(Values({3})), p.Varying(Values({3}, 2))};
   Names ys;
-  for (const int turns : {0, 3}) {
-    ys.push_back(While(p, turns, inputs, kTwo,
+  for (const int iterations : {0, 3}) {
+    ys.push_back(While(p, iterations, inputs, kTwo,
                        [](Problem& f, const Names& v) { return Names{Add(f, v[1], Mix(f, v[1], v[2])), v[2]}; })[0]);
-    ys.push_back(
-        While(p, turns, inputs, kTwo, [](Problem& f, const Names& v) { return Names{v[2], Mix(f, v[1], v[2])}; })[1]);
+    ys.push_back(While(p, iterations, inputs, kTwo,
+                       [](Problem& f, const Names& v) { return Names{v[2], Mix(f, v[1], v[2])}; })[1]);
   }
   return ys;
 }
@@ -237,8 +237,8 @@ Names ProductsInFrame(Problem& p) {
   const Name x = p.Varying(Values({2, 3}));
   const Name w = p.Varying(Values({3, 3}, 2));
   Names ys;
-  for (const int turns : {0, 3}) {
-    ys.push_back(Repeat(p, p.Int(0), p.Fixed(Tensor(turns)), {x}, [&](const Names& v) {
+  for (const int iterations : {0, 3}) {
+    ys.push_back(Repeat(p, p.Int(0), p.Fixed(Tensor(iterations)), {x}, [&](const Names& v) {
       return Names{p.Op("Sin", {p.Op("MatMul", {v[1], p.Invariant(w)})})};
     })[0]);
   }

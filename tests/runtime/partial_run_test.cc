@@ -45,7 +45,7 @@ class PartialRunTest : public CApiTest {
     return got;
   }
 
-  // Counts i down from x, adding 1 to h and `step` to a sum in each turn.
+  // Counts i down from x, adding 1 to h and `step` to a sum in each iteration.
   static Names Loop(const std::string& step) {
     const auto enter = [](std::string_view name, const std::string& input, bool constant,
                           const std::string& type = kFloat) {

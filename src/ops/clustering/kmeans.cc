@@ -117,7 +117,7 @@ class PlusPlusSampler {
 
  private:
   int64_t Draw() {
-    // Distances say nothing at first, nor once only twins of chosen points are left.
+    // Distances say nothing at first, nor once only copies of chosen points are left.
     const bool weighted = !cumulative_.empty() && std::isnormal(cumulative_.back());
     while (true) {
       const int64_t point =

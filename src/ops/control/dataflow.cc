@@ -30,7 +30,7 @@ void MergeShape(ShapeContext& c) {
   if (const Span<const HandleShape> held = c.handle(0); !held.empty()) c.set_handle(0, {held.begin(), held.end()});
 }
 
-// A loop variable may change its shape from turn to turn.
+// A loop variable may change its shape from iteration to iteration.
 void EnterShape(ShapeContext& c) {
   UnchangedShape(c);
   if (!c.attrs().Bool("is_constant")) c.set_output(0, Shape());

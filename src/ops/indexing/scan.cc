@@ -51,21 +51,21 @@ struct ScanLines {
   bool exclusive;
 };
 
-template <class Step, class T>
+template <class Accumulator, class T>
 void ScanLoop(void* to, const void* from, ScanLines lines) {
   T* y = static_cast<T*>(to);
   const T* x = static_cast<const T*>(from);
-  for (int64_t j = 0; j < lines.width; ++j) y[j] = lines.exclusive ? static_cast<T>(Step::kIdentity) : x[j];
+  for (int64_t j = 0; j < lines.width; ++j) y[j] = lines.exclusive ? static_cast<T>(Accumulator::kIdentity) : x[j];
   const int64_t lag = lines.exclusive ? lines.step : 0;
   if (lines.width == 1) {
     T running = *y;
     for (int64_t i = 1; i < lines.rows; ++i)
-      y[i * lines.step] = running = Step::Apply(running, x[i * lines.step - lag]);
+      y[i * lines.step] = running = Accumulator::Apply(running, x[i * lines.step - lag]);
     return;
   }
   for (int64_t i = 1; i < lines.rows; ++i) {
     const int64_t row = i * lines.step;
-    for (int64_t j = row; j < row + lines.width; ++j) y[j] = Step::Apply(y[j - lines.step], x[j - lag]);
+    for (int64_t j = row; j < row + lines.width; ++j) y[j] = Accumulator::Apply(y[j - lines.step], x[j - lag]);
   }
 }
 
@@ -87,10 +87,12 @@ void RunScan(KernelContext& k, ScanFunction scan, int64_t cost) {
   });
 }
 
-template <class Step>
+template <class Accumulator>
 void Scan(KernelContext& k) {
-  RunScan(k, Dispatch(Step::kTypes, k.output_type(0), []<class T>() -> ScanFunction { return ScanLoop<Step, T>; }),
-          Step::kCost);
+  RunScan(k,
+          Dispatch(Accumulator::kTypes, k.output_type(0),
+                   []<class T>() -> ScanFunction { return ScanLoop<Accumulator, T>; }),
+          Accumulator::kCost);
 }
 
 void ScanShape(ShapeContext& c) {

@@ -34,10 +34,10 @@ struct Key {
 
 class DenseTable final : public LookupTable {
  public:
-  DenseTable(const Layout& layout, const Tensor& empty_key, const Tensor& deleted_key, int64_t buckets, float max_load)
-      : LookupTable(layout),
-        key_width_(layout.key_shape.num_elements()),
-        value_width_(layout.value_shape.num_elements()),
+  DenseTable(const Schema& schema, const Tensor& empty_key, const Tensor& deleted_key, int64_t buckets, float max_load)
+      : LookupTable(schema),
+        key_width_(schema.key_shape.num_elements()),
+        value_width_(schema.value_shape.num_elements()),
         max_load_(max_load),
         first_buckets_(buckets),
         empty_(DeepCopy(empty_key)),
@@ -114,7 +114,7 @@ class DenseTable final : public LookupTable {
   // Makes the entries of `from` the table's, in at least `count` buckets and with room for `entries`.
   void Rebuild(const Buckets& from, int64_t count, int64_t entries) {
     while (IsCrowded(entries, count)) count = CheckedMul(count, 2);
-    Buckets buckets{Tensor(layout().key_type, {count, key_width_}), Zeros(layout().value_type, {count, value_width_})};
+    Buckets buckets{Tensor(schema().key_type, {count, key_width_}), Zeros(schema().value_type, {count, value_width_})};
     for (int64_t at = 0; at < count; ++at) CopyElements(buckets.keys, at * key_width_, empty_, 0, key_width_);
     int64_t size = 0;
     for (int64_t row = 0; row < from.count(); ++row) {
@@ -157,8 +157,8 @@ class DenseTable final : public LookupTable {
   }
 
   void DoImport(const Tensor& keys, const Tensor& values) override {
-    Require(keys.dtype() == layout().key_type && values.dtype() == layout().value_type,
-            "the table maps {} to {}, not {} to {}", layout().key_type, layout().value_type, keys.dtype(),
+    Require(keys.dtype() == schema().key_type && values.dtype() == schema().value_type,
+            "the table maps {} to {}, not {} to {}", schema().key_type, schema().value_type, keys.dtype(),
             values.dtype());
     const int64_t count = keys.NumElements() / key_width_;
     Require(keys.dims() > 0 && values.dims() > 0 && keys.dim_size(0) == count && values.dim_size(0) == count,
@@ -194,17 +194,17 @@ class DenseTable final : public LookupTable {
 
 }  // namespace
 
-std::shared_ptr<LookupTable> MakeDenseTable(const LookupTable::Layout& layout, const Tensor& empty_key,
+std::shared_ptr<LookupTable> MakeDenseTable(const LookupTable::Schema& schema, const Tensor& empty_key,
                                             const Tensor& deleted_key, int64_t buckets, float max_load) {
   Require(max_load > 0 && max_load < 1, "max_load_factor must be between 0 and 1, but is {}", max_load);
   Require(buckets >= 4 && std::has_single_bit(static_cast<uint64_t>(buckets)),
           "initial_num_buckets must be a power of two, at least 4, but is {}", buckets);
-  Require(layout.value_shape.rank() <= 1, "a value must be a scalar or a vector, not of shape {}", layout.value_shape);
+  Require(schema.value_shape.rank() <= 1, "a value must be a scalar or a vector, not of shape {}", schema.value_shape);
   Require(empty_key.dims() <= 1 && empty_key.NumElements() > 0 && empty_key.IsSameSize(deleted_key),
           "empty_key and deleted_key must be scalars or vectors of one length, not of shapes {} and {}",
           empty_key.shape(), deleted_key.shape());
   Require(!SameContents(empty_key, deleted_key), "empty_key and deleted_key must differ");
-  return std::make_shared<DenseTable>(layout, empty_key, deleted_key, buckets, max_load);
+  return std::make_shared<DenseTable>(schema, empty_key, deleted_key, buckets, max_load);
 }
 
 }  // namespace runnel

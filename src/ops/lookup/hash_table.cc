@@ -15,7 +15,7 @@ namespace {
 
 class HashTable final : public LookupTable {
  public:
-  HashTable(const Layout& layout, bool read_only) : LookupTable(layout), read_only_(read_only) { Clear(); }
+  HashTable(const Schema& schema, bool read_only) : LookupTable(schema), read_only_(read_only) { Clear(); }
 
  private:
   struct Slot {
@@ -34,12 +34,12 @@ class HashTable final : public LookupTable {
     return (bits ^ (bits >> 32)) * kOdd;
   }
 
-  size_t Home(uint64_t hash) const { return hash >> (std::countl_zero(slots_.size()) + 1); }
+  size_t FirstSlot(uint64_t hash) const { return hash >> (std::countl_zero(slots_.size()) + 1); }
   size_t Next(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
 
   // The slot of key i, or the free one where it would go.
   size_t Probe(const Tensor& keys, int64_t i, uint64_t hash) const {
-    size_t at = Home(hash);
+    size_t at = FirstSlot(hash);
     for (; slots_[at].row != kMissing; at = Next(at)) {
       if (slots_[at].hash != hash) continue;
       if (keys.dtype() != DT_STRING || keys.base<tstring>()[i] == keys_.base<tstring>()[slots_[at].row]) break;
@@ -48,13 +48,13 @@ class HashTable final : public LookupTable {
   }
   size_t Probe(const Tensor& keys, int64_t i) const { return Probe(keys, i, Hash(keys, i)); }
 
-  int64_t width() const { return layout().value_shape.num_elements(); }
+  int64_t width() const { return schema().value_shape.num_elements(); }
 
   void Reserve(int64_t entries) {
     if (entries <= keys_.NumElements()) return;
     entries = std::max(entries, 2 * size_);
-    Tensor keys(layout().key_type, {entries});
-    Tensor values(layout().value_type, {entries, width()});
+    Tensor keys(schema().key_type, {entries});
+    Tensor values(schema().value_type, {entries, width()});
     CopyElements(keys, 0, keys_, 0, size_);
     CopyElements(values, 0, values_, 0, size_ * width());
     // At most half full, which keeps the search for a missing key short.
@@ -64,17 +64,17 @@ class HashTable final : public LookupTable {
     slots.swap(slots_);
     for (const Slot& slot : slots) {
       if (slot.row == kMissing) continue;
-      size_t at = Home(slot.hash);
+      size_t at = FirstSlot(slot.hash);
       while (slots_[at].row != kMissing) at = Next(at);
       slots_[at] = slot;
     }
   }
 
-  // Closes the gap, so that every entry can still be reached from its home.
+  // Closes the gap, so that every entry can still be reached from its first slot.
   void FreeSlot(size_t gap) {
     const size_t mask = slots_.size() - 1;
     for (size_t at = Next(gap); slots_[at].row != kMissing; at = Next(at)) {
-      if (((at - Home(slots_[at].hash)) & mask) < ((at - gap) & mask)) continue;
+      if (((at - FirstSlot(slots_[at].hash)) & mask) < ((at - gap) & mask)) continue;
       slots_[gap] = slots_[at];
       gap = at;
     }
@@ -89,7 +89,7 @@ class HashTable final : public LookupTable {
     // Two passes, so that the cache misses of a large table overlap.
     for (int64_t i = 0; i < rows.size(); ++i) {
       rows[i] = static_cast<int64_t>(Hash(keys, first + i));
-      __builtin_prefetch(&slots_[Home(rows[i])]);
+      __builtin_prefetch(&slots_[FirstSlot(rows[i])]);
     }
     for (int64_t i = 0; i < rows.size(); ++i) rows[i] = slots_[Probe(keys, first + i, rows[i])].row;
   }
@@ -150,22 +150,22 @@ class HashTable final : public LookupTable {
   // Initialisers are often run twice.
   void RequireSameEntries(const Tensor& keys, const Tensor& values) const {
     if (keys.NumElements() == size_) return;
-    HashTable other(layout(), true);
+    HashTable other(schema(), true);
     other.DoInsert(keys, values);
     if (other.size_ != size_)
       Fail(StatusCode::kFailedPrecondition, "the table was already initialized with other data");
   }
 
   std::pair<Tensor, Tensor> DoExport() const override {
-    const TensorShape shape = TensorShape::From(StackedShape(size_, layout().value_shape));
+    const TensorShape shape = TensorShape::From(StackedShape(size_, schema().value_shape));
     return {DeepCopy(keys_.Slice(0, size_)), DeepCopy(values_.Slice(0, size_)).Reshaped(shape)};
   }
 
   void Clear() override {
     slots_ = std::vector<Slot>(2);
     size_ = 0;
-    keys_ = Tensor(layout().key_type);
-    values_ = Tensor(layout().value_type);
+    keys_ = Tensor(schema().key_type);
+    values_ = Tensor(schema().value_type);
   }
 
   const bool read_only_;
@@ -177,8 +177,8 @@ class HashTable final : public LookupTable {
 
 }  // namespace
 
-std::shared_ptr<LookupTable> MakeHashTable(const LookupTable::Layout& layout, bool read_only) {
-  return std::make_shared<HashTable>(layout, read_only);
+std::shared_ptr<LookupTable> MakeHashTable(const LookupTable::Schema& schema, bool read_only) {
+  return std::make_shared<HashTable>(schema, read_only);
 }
 
 }  // namespace runnel

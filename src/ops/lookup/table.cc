@@ -23,15 +23,15 @@ void CopyValue(DataType type, size_t bytes, int64_t width, char* to, const char*
 }  // namespace
 
 TensorShape LookupTable::ValuesShape(const Tensor& keys) const {
-  Require(keys.dtype() == layout_.key_type, "the table's keys are {}, not {}", layout_.key_type, keys.dtype());
-  const int leading = keys.dims() - layout_.key_shape.rank();
-  Require(leading >= 0 && keys.shape().Sub(leading) == layout_.key_shape,
-          "the shape of the keys, {}, must end with that of the table's keys, {}", keys.shape(), layout_.key_shape);
-  return TensorShape::From(keys.shape().Sub(0, leading).Concatenate(layout_.value_shape));
+  Require(keys.dtype() == schema_.key_type, "the table's keys are {}, not {}", schema_.key_type, keys.dtype());
+  const int leading = keys.dims() - schema_.key_shape.rank();
+  Require(leading >= 0 && keys.shape().Sub(leading) == schema_.key_shape,
+          "the shape of the keys, {}, must end with that of the table's keys, {}", keys.shape(), schema_.key_shape);
+  return TensorShape::From(keys.shape().Sub(0, leading).Concatenate(schema_.value_shape));
 }
 
 void LookupTable::CheckEntries(const Tensor& keys, const Tensor& values) const {
-  Require(values.dtype() == layout_.value_type, "the table's values are {}, not {}", layout_.value_type,
+  Require(values.dtype() == schema_.value_type, "the table's values are {}, not {}", schema_.value_type,
           values.dtype());
   const TensorShape expected = ValuesShape(keys);
   Require(values.shape() == expected, "the values must have the shape {}, not {}", expected, values.shape());
@@ -49,18 +49,18 @@ int64_t LookupTable::Size() const {
 bool LookupTable::IsSealed() const { return is_read_only() && Size() > 0; }
 
 void LookupTable::Find(const Tensor& keys, const Tensor& fallback, Tensor& values, ThreadPool& pool) const {
-  const DataType type = layout_.value_type;
+  const DataType type = schema_.value_type;
   Require(fallback.dtype() == type, "the table's values are {}, not {}", type, fallback.dtype());
-  const bool one_fallback = fallback.shape() == layout_.value_shape;
+  const bool one_fallback = fallback.shape() == schema_.value_shape;
   Require(one_fallback || fallback.IsSameSize(values), "the default value must have the shape {} or {}, not {}",
-          layout_.value_shape, values.shape(), fallback.shape());
+          schema_.value_shape, values.shape(), fallback.shape());
   const std::shared_lock lock(mutex_);
   if (is_read_only() && DoSize() == 0) {
     Fail(StatusCode::kFailedPrecondition, "Table not initialized: run the initializer of '{}' first", name);
   }
   if (values.NumElements() == 0) return;
 
-  const int64_t width = layout_.value_shape.num_elements();
+  const int64_t width = schema_.value_shape.num_elements();
   const auto bytes = static_cast<int64_t>(width * ElementSize(type));
   const char* stored = stored_values().base<char>();
   constexpr int64_t kCyclesPerKey = 30;

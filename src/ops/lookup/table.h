@@ -15,16 +15,16 @@ namespace runnel {
 // of a key; its values have the same leading ones. Safe from many threads.
 class LookupTable : public Resource {
  public:
-  struct Layout {
+  struct Schema {
     DataType key_type;
     DataType value_type;
     TensorShape key_shape;
     TensorShape value_shape;
   };
 
-  explicit LookupTable(Layout layout) : layout_(std::move(layout)) {}
+  explicit LookupTable(Schema schema) : schema_(std::move(schema)) {}
 
-  const Layout& layout() const { return layout_; }
+  const Schema& schema() const { return schema_; }
   // The shape of the values of these keys, which it checks.
   TensorShape ValuesShape(const Tensor& keys) const;
 
@@ -61,16 +61,16 @@ class LookupTable : public Resource {
  private:
   void RequireMutable() const;
 
-  const Layout layout_;
+  const Schema schema_;
   mutable std::shared_mutex mutex_;
 };
 
 // Keys are scalars. A read-only table gets its contents once, from Import.
-std::shared_ptr<LookupTable> MakeHashTable(const LookupTable::Layout& layout, bool read_only);
+std::shared_ptr<LookupTable> MakeHashTable(const LookupTable::Schema& schema, bool read_only);
 
 // Its export is its buckets, laid out as TensorFlow's, so that checkpoints pass both ways. Keys have the type and shape
 // of `empty_key`; that and `deleted_key` mark buckets, and cannot be used.
-std::shared_ptr<LookupTable> MakeDenseTable(const LookupTable::Layout& layout, const Tensor& empty_key,
+std::shared_ptr<LookupTable> MakeDenseTable(const LookupTable::Schema& schema, const Tensor& empty_key,
                                             const Tensor& deleted_key, int64_t buckets, float max_load);
 
 }  // namespace runnel

@@ -39,18 +39,18 @@ Tensor UnlikelyKey(const Tensor& empty_key) {
 template <Kind kKind>
 std::shared_ptr<Resource> MakeTable(KernelContext& k) {
   const Attrs& attrs = k.attrs();
-  LookupTable::Layout layout{.key_type = attrs.Type("key_dtype"),
+  LookupTable::Schema schema{.key_type = attrs.Type("key_dtype"),
                              .value_type = attrs.Type("value_dtype"),
                              .value_shape = TensorShape::From(ValueShape(attrs))};
-  Require(layout.key_type == DT_STRING || layout.key_type == DT_INT64 || layout.key_type == DT_INT32,
-          "a table's keys must be strings, int32 or int64, not {}", layout.key_type);
+  Require(schema.key_type == DT_STRING || schema.key_type == DT_INT64 || schema.key_type == DT_INT32,
+          "a table's keys must be strings, int32 or int64, not {}", schema.key_type);
   if (kKind != Kind::kDense) {
-    Require(!attrs.Has("value_shape") || layout.value_shape.rank() == 1, "value_shape must be that of a vector, not {}",
-            layout.value_shape);
-    return MakeHashTable(layout, kKind == Kind::kReadOnly);
+    Require(!attrs.Has("value_shape") || schema.value_shape.rank() == 1, "value_shape must be that of a vector, not {}",
+            schema.value_shape);
+    return MakeHashTable(schema, kKind == Kind::kReadOnly);
   }
-  layout.key_shape = k.input(0).shape();
-  return MakeDenseTable(layout, k.input(0), k.num_inputs() > 1 ? k.input(1) : UnlikelyKey(k.input(0)),
+  schema.key_shape = k.input(0).shape();
+  return MakeDenseTable(schema, k.input(0), k.num_inputs() > 1 ? k.input(1) : UnlikelyKey(k.input(0)),
                         attrs.Int("initial_num_buckets"), attrs.Float("max_load_factor"));
 }
 

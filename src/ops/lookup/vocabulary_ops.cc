@@ -67,8 +67,8 @@ void InitializeFromFile(KernelContext& k) {
   Require(size < 0 || file.lines().size() == size, "'{}' has {} lines, but vocab_size is {}", path, file.lines().size(),
           size);
   file.RequireEntries();
-  const Tensor keys = ReadColumn(file, k.attrs().Int("key_index"), table.layout().key_type, k.attrs());
-  const Tensor values = ReadColumn(file, k.attrs().Int("value_index"), table.layout().value_type, k.attrs());
+  const Tensor keys = ReadColumn(file, k.attrs().Int("key_index"), table.schema().key_type, k.attrs());
+  const Tensor values = ReadColumn(file, k.attrs().Int("value_index"), table.schema().value_type, k.attrs());
   try {
     table.Import(keys, values);
   } catch (...) {

@@ -222,7 +222,7 @@ const OpRecord kOps[] = {
     {.name = "AudioSummary", .shape = ScalarShapes, .run = AudioSummary, .gradient = ZeroGradient},
     {.name = "AudioSummaryV2", .shape = ScalarShapes, .run = AudioSummary, .gradient = ZeroGradient},
     {.name = "MergeSummary", .shape = ScalarShapes, .run = MergeSummary, .gradient = ZeroGradient},
-    // Its result names the node, so twins must not be merged.
+    // Its result names the node, so it is never a common subexpression.
     {.name = "TensorSummary",
      .shape = ScalarShapes,
      .run = TensorSummary,

@@ -22,7 +22,7 @@ TEST(Clustering, FindsTheNearestCentres) {
   }
 }
 
-TEST(Clustering, SamplesEveryPointEvenAmongTwins) {
+TEST(Clustering, SamplesEveryPointEvenAmongCopies) {
   const Tensor points = Make<float>({5, 1}, {1, 1, 1, 4, 4});
   const Tensor samples =
       RunOp("KmeansPlusPlusInitialization", {points, Tensor(int64_t{5}), Tensor(int64_t{7}), Tensor(int64_t{-1})});
