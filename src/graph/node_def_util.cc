@@ -44,6 +44,10 @@ int CountTensors(const AttrSlice& attrs, const OpDef& op_def, const ArgDefs& arg
 }
 
 void AppendTypes(const AttrSlice& attrs, const OpDef& op_def, const ArgDefs& args, DataTypeVector& types) {
+  // Neighbouring arguments mostly share their type's attribute, and looking it up is most of the work.
+  std::string_view type_attr;
+  DataType attr_type = DT_INVALID;
+  types.reserve(types.size() + args.size());
   for (const OpDef::ArgDef& arg : args) {
     const auto as_declared = [&](int type) {
       return arg.is_ref() ? MakeRefType(static_cast<DataType>(type)) : static_cast<DataType>(type);
@@ -52,8 +56,9 @@ void AppendTypes(const AttrSlice& attrs, const OpDef& op_def, const ArgDefs& arg
       for (const int type : TypedAttr(attrs, op_def, arg.type_list_attr(), "list(type)").list().type())
         types.push_back(as_declared(type));
     } else if (const int length = ArgLength(attrs, op_def, arg); length > 0) {
-      const DataType type =
-          arg.type_attr().empty() ? arg.type() : TypedAttr(attrs, op_def, arg.type_attr(), "type").type();
+      if (!arg.type_attr().empty() && std::exchange(type_attr, arg.type_attr()) != arg.type_attr())
+        attr_type = TypedAttr(attrs, op_def, arg.type_attr(), "type").type();
+      const DataType type = arg.type_attr().empty() ? arg.type() : attr_type;
       Require(type != DT_INVALID, "the argument '{}' has no type", arg.name());
       Require(types.size() <= 16 * kMaxListLength, "there are too many tensors in the arguments");
       types.insert(types.end(), length, as_declared(type));
