@@ -7,12 +7,15 @@
 
 namespace runnel {
 
-// Splits work between the calling thread and workers that start on first use, spin briefly and then sleep.
-// Safe from many threads, nested, and after fork: a caller that finds the pool busy works alone.
+class Crew;
+
+// Splits work between the calling thread and the workers that all pools of the process share. They start on first use
+// and end with the last pool that used them. Safe from many threads, nested, and after fork: several jobs run at once,
+// and a caller that finds no free worker works alone.
 // Workers flush denormals. The first exception of a task is thrown again on the caller.
 class ThreadPool {
  public:
-  // `threads` counts the caller, so 1 never starts a thread.
+  // At most `threads` work on one job. That counts the caller, so 1 never starts a thread.
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
@@ -35,11 +38,23 @@ class ThreadPool {
   // Whether a job of this many cycles gains from being split.
   bool WorthSplitting(double cycles) const { return threads_ > 1 && cycles >= kSplitCycles; }
 
+  // Marks one run of a session. Workers stay awake between the jobs of a run.
+  class ScopedRun {
+   public:
+    explicit ScopedRun(ThreadPool& pool);
+    ~ScopedRun();
+    ScopedRun(const ScopedRun&) = delete;
+    ScopedRun& operator=(const ScopedRun&) = delete;
+
+   private:
+    // Null while the pool has no workers.
+    Crew* crew_;
+  };
+
  private:
   // Handing work to a spinning worker and waiting for it costs about a thousand cycles, and its results then lie in
   // another core's cache.
   static constexpr double kSplitCycles = 12000;
-  class Crew;
 
   const int threads_;
   struct Shared;

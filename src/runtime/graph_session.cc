@@ -66,6 +66,7 @@ class GraphSession::Impl final : public KernelHost {
   void Run(const RunSpec& spec, Span<const Tensor* const> feeds, Span<Tensor* const> results,
            const RunSettings& settings) {
     const ScopedFlushDenormals flush;
+    const ThreadPool::ScopedRun running(pool);
     const Workspaces::Loan workspace = Begin(ControlOf(settings), nullptr);
     Workspace::Binding* binding = FindRecent(*workspace, spec, feeds);
     if (binding == nullptr) {
@@ -89,6 +90,7 @@ class GraphSession::Impl final : public KernelHost {
 
   void RunPart(const ir::Part& part, Span<const Tensor* const> feeds, Span<Tensor* const> results) {
     const ScopedFlushDenormals flush;
+    const ThreadPool::ScopedRun running(pool);
     const Workspaces::Loan workspace = Begin(ControlOf({}), nullptr);
     const Entry entry = FindEntry(KeyOf(part), [&] {
       return Entry{nullptr, PlansOf(ir::Import(*graph, ir::SourceOfPart(*graph, part, derived), derived))};

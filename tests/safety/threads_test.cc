@@ -50,14 +50,17 @@ TEST_F(Threads, OneMeansThatNoneIsStarted) {
   EXPECT_LE(CountOwn("task"), before);
 }
 
-TEST_F(Threads, EachSessionGetsItsOwnCountAndTakesThemWithIt) {
+TEST_F(Threads, SessionsShareWorkersThatEndWhenNoneNeedsThem) {
   auto first = UsedSession(2);
   EXPECT_TRUE(HasWorkers(1));
   auto second = UsedSession(5);
-  EXPECT_TRUE(HasWorkers(1 + 4));
-  first.reset();
+  auto third = UsedSession(5);
   EXPECT_TRUE(HasWorkers(4));
   second.reset();
+  EXPECT_TRUE(HasWorkers(4));
+  third.reset();
+  EXPECT_TRUE(HasWorkers(1));
+  first.reset();
   EXPECT_TRUE(HasWorkers(0));
 }
 
@@ -99,7 +102,7 @@ TEST_F(Threads, WorkersDoNotInheritTheCoreOfOneCaller) {
     made_here.Fetch(model_.y, {{model_.x, DenseModel::Input(256)}});
     made_there = UsedSession(2);
   }).join();
-  ASSERT_TRUE(HasWorkers(2));
+  ASSERT_TRUE(HasWorkers(1));
   const std::string own = ReadWholeFile("/proc/self/status");
   for (const std::string& cores : WorkerStatus("Cpus_allowed:")) EXPECT_NE(own.find(cores + '\n'), own.npos) << cores;
 }
