@@ -20,7 +20,7 @@ void FromTensorShape(ShapeContext& c) {
 void FromTensor(KernelContext& k) {
   const Tensor& rows = k.input(0);
   auto list = std::make_shared<TensorList>(rows.dtype(), ElementShapeOf(k.input(1)));
-  list->items = UnstackRows(rows);
+  list->items = ListItems(UnstackRows(rows));
   k.set_output(0, VariantTensor(std::move(list)));
 }
 
@@ -54,7 +54,7 @@ void Gather(KernelContext& k) {
   TensorList chosen(list.element_dtype, list.element_shape);
   for (const int32_t index : k.input(1).values<int32_t>()) {
     Require(index >= 0 && index < list.size(), "there is no item {} in a list of {} items", index, list.size());
-    chosen.items.push_back(list.items[index]);
+    chosen.items.Push(list.items[index]);
   }
   const Shape shape = StackedShape(chosen.size(), FullItemShape(chosen, ElementShapeOf(k.input(2))));
   StackItems(k.output(0, TensorShape::From(shape)), [&](int64_t i) -> const Tensor& { return chosen.items[i]; });
@@ -75,7 +75,7 @@ void ScatterRows(TensorList& list, const Tensor& rows, const Tensor& indices) {
   for (const int64_t index : indices.values<int32_t>()) {
     Require(index >= 0, "indices must not be negative, but one is {}", index);
     if (index >= list.size()) list.Resize(index + 1);
-    list.items[index] = rows.SubSlice(row++);
+    list.items.Set(index, rows.SubSlice(row++));
   }
 }
 
@@ -130,7 +130,7 @@ void SplitShape(ShapeContext& c) {
 
 void Split(KernelContext& k) {
   auto list = std::make_shared<TensorList>(k.input(0).dtype(), ElementShapeOf(k.input(1)));
-  list->items = SplitRows(k.input(0), k.input(2).values<int64_t>());
+  list->items = ListItems(SplitRows(k.input(0), k.input(2).values<int64_t>()));
   k.set_output(0, VariantTensor(std::move(list)));
 }
 
@@ -151,12 +151,11 @@ Shape ConcatItemShape(const TensorList& list, const Shape& given) {
   if (ItemShape(given).IsFullyDefined()) return given;
   Shape row = ItemShape(given);
   std::optional<int64_t> length;
-  for (const Tensor& item : list.items) {
-    if (!TensorList::IsSet(item)) continue;
+  list.items.ForEachSet([&](int64_t /*index*/, const Tensor& item) {
     row = MergeShapes(row, ItemShape(item.shape()));
     const int64_t rows = MergeDims(given[0], item.dim_size(0));
     length = length.value_or(rows) == rows ? rows : kUnknownDim;
-  }
+  });
   Require(row.IsFullyDefined(), "the list has no item that is set, and its element shape {} is not fully defined",
           given);
   return StackedShape(length.value_or(kUnknownDim), row);
@@ -204,7 +203,8 @@ void ConcatLists(KernelContext& k) {
     Require(first.element_shape == second.element_shape, "the lists' element shapes {} and {} differ",
             first.element_shape, second.element_shape);
     auto list = std::make_shared<TensorList>(first);
-    list->items.insert(list->items.end(), second.items.begin(), second.items.end());
+    list->Resize(first.size() + second.size());
+    second.items.ForEachSet([&](int64_t index, const Tensor& item) { list->items.Set(first.size() + index, item); });
     joined.base<Variant>()[i].value = std::move(list);
   }
   k.set_output(0, std::move(joined));

@@ -1,5 +1,5 @@
-// TensorList ops that make a list or touch one item. These run once in every turn of a recurrent loop, so they read no
-// attribute and change the list in place where they can.
+// TensorList ops that make a list or touch one item. These run once in every iteration of a recurrent loop, so they
+// read no attribute and change the list in place where they can.
 
 #include <utility>
 
@@ -75,7 +75,7 @@ void StoreShape(ShapeContext& c) {
 void Append(TensorList& list, Tensor item) {
   RequireFits(list, item.shape());
   Require(list.max_size == -1 || list.size() < list.max_size, "cannot push into a full list of {} items", list.size());
-  list.items.push_back(std::move(item));
+  list.items.Push(std::move(item));
 }
 
 void PushBack(KernelContext& k) {
@@ -121,9 +121,8 @@ void PopBackShape(ShapeContext& c) {
 void PopBack(KernelContext& k) {
   Tensor handle = k.TakeInput(0);
   TensorList& list = UnsharedList(handle, k.output_type(1));
-  Require(!list.items.empty(), "cannot pop from an empty list");
-  Tensor item = std::move(list.items.back());
-  list.items.pop_back();
+  Require(list.size() > 0, "cannot pop from an empty list");
+  Tensor item = list.items.Pop();
   if (!TensorList::IsSet(item)) {
     const Shape shape = MergeShapes(k.output_shape(1), list.element_shape);
     Require(shape.IsFullyDefined(), "the last item is not set, and the element shape {} is not fully defined", shape);
@@ -163,7 +162,7 @@ Kernel PrepareSetItem(KernelContext& k) {
     if (grows && index >= list.size()) list.Resize(index + 1);
     RequireIndex(list, index);
     RequireFits(list, item.shape());
-    list.items[index] = std::move(item);
+    list.items.Set(index, std::move(item));
     k.set_output(0, std::move(handle));
   };
 }

@@ -54,9 +54,7 @@ TensorList& UnsharedList(Tensor& handle, DataType dtype) {
 TensorShape FullItemShape(const TensorList& list, const Shape& known) {
   Shape shape = MergeShapes(known, list.element_shape);
   if (!shape.IsFullyDefined()) {
-    for (const Tensor& item : list.items) {
-      if (TensorList::IsSet(item)) shape = MergeShapes(shape, item.shape());
-    }
+    list.items.ForEachSet([&](int64_t /*index*/, const Tensor& item) { shape = MergeShapes(shape, item.shape()); });
   }
   Require(shape.IsFullyDefined(), "the list has no item that is set, and its element shape {} is not fully defined",
           shape);

@@ -67,7 +67,7 @@ std::shared_ptr<VariantValue> DecodeList(StoredVariant stored) {
             item.shape());
   }
   list->max_size = std::max<int64_t>(static_cast<int64_t>(max_size), -1);
-  list->items = std::move(items);
+  list->items = ListItems(std::move(items));
   return list;
 }
 

@@ -8,23 +8,19 @@ namespace runnel {
 
 void TensorList::Resize(int64_t size) {
   RequireItemCount(size);
-  items.resize(size, Tensor(DT_INVALID));
+  items.Resize(size);
 }
 
 std::shared_ptr<VariantValue> TensorList::ZerosLike() const {
   auto zeros = std::make_shared<TensorList>(element_dtype, element_shape);
-  zeros->items.reserve(items.size());
+  zeros->items.Resize(size());
   // Shared items are immutable, so a run of equal shapes needs its zeros only once.
   Tensor last(DT_INVALID);
-  for (const Tensor& item : items) {
-    if (!IsSet(item)) {
-      zeros->items.push_back(item);
-      continue;
-    }
+  items.ForEachSet([&](int64_t index, const Tensor& item) {
     if (item.dtype() == DT_VARIANT || item.dtype() != last.dtype() || !item.IsSameSize(last))
       last = ZerosLikeValue(item);
-    zeros->items.push_back(last);
-  }
+    zeros->items.Set(index, last);
+  });
   return zeros;
 }
 
@@ -35,12 +31,8 @@ std::shared_ptr<VariantValue> TensorList::Add(const VariantValue& other) const {
           addend->element_dtype);
   Require(size() == addend->size(), "cannot add lists of {} and of {} items", size(), addend->size());
   auto sum = std::make_shared<TensorList>(element_dtype, MergeShapes(element_shape, addend->element_shape));
-  sum->items.reserve(items.size());
-  for (size_t i = 0; i < items.size(); ++i) {
-    const Tensor& a = items[i];
-    const Tensor& b = addend->items[i];
-    sum->items.push_back(!IsSet(a) ? b : !IsSet(b) ? a : SumOfValues(a, b));
-  }
+  sum->items = items;
+  sum->items.Merge(addend->items, [](const Tensor& a, const Tensor& b) { return SumOfValues(a, b); });
   return sum;
 }
 

@@ -4,9 +4,9 @@
 #include <memory>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "base/objects.h"
+#include "ops/containers/list_items.h"
 #include "runnel/tensor.h"
 
 namespace runnel {
@@ -17,7 +17,7 @@ class TensorList final : public VariantValue {
   TensorList(DataType dtype, const PartialTensorShape& shape) : element_dtype(dtype), element_shape(shape) {}
 
   static bool IsSet(const Tensor& item) { return item.dtype() != DT_INVALID; }
-  int64_t size() const { return static_cast<int64_t>(items.size()); }
+  int64_t size() const { return items.size(); }
   // New items are unset.
   void Resize(int64_t size);
 
@@ -28,7 +28,7 @@ class TensorList final : public VariantValue {
   DataType element_dtype;
   PartialTensorShape element_shape;
   int64_t max_size = -1;  // Limits pushing only; -1 is no limit.
-  std::vector<Tensor> items;
+  ListItems items;
 };
 
 // The list of a tensor with one variant.
@@ -37,7 +37,7 @@ inline const TensorList& ListOf(const Tensor& handle) {
 }
 
 // The value of `handle`, to be changed. It is copied first, and `handle` pointed at the copy, unless nothing else can
-// see it; this is what keeps a loop that fills a container linear.
+// see it, as in a loop that only fills a container.
 template <class Kind>
 Kind& UnsharedValue(Tensor& handle, std::string_view what) {
   const Kind& value = VariantOf<Kind>(handle.item<Variant>(), what);
