@@ -6,11 +6,16 @@
 
 namespace runnel {
 
-// Address space in huge pages, which are several times cheaper to touch for the first time and to stream through.
+// Address space for weights, in huge pages, which are cheaper to stream through and spread evenly over the caches.
 // Blocks are cut from it, each once, and only the pages that are touched take memory. For one thread at a time.
+//
+// A new huge page takes from 0.1 ms to 7 ms, the latter in a virtual machine that has handed its free ones back to its
+// host, while as many small pages take a steady 0.5 ms. So only a small region starts in huge pages. A larger one gets
+// small pages, which the kernel joins in its own time.
 class HugeRegion {
  public:
   static constexpr size_t kPageBytes = size_t{2} << 20;
+  static constexpr size_t kSmallBytes = 2 * kPageBytes;
 
   // RESOURCE_EXHAUSTED if there is not that much.
   explicit HugeRegion(size_t bytes);
@@ -21,10 +26,7 @@ class HugeRegion {
   // Aligned as a tensor is. Null if there is no room.
   char* Take(size_t bytes);
 
-  // False for a while after a huge page has been slower to touch than small ones. Safe from many threads.
-  static bool PagesAreCheap();
-  // Gives a new block its memory, in small pages while huge ones are not cheap. Threads that fill the block would
-  // otherwise meet in a huge page, and all clear it.
+  // Gives a new block its memory, which is several times quicker than a fault for each page.
   static void Touch(char* block, size_t bytes, ThreadPool& pool);
   // Frees the memory of a block that is no longer used, while others still are.
   static void Return(char* block, size_t bytes);

@@ -50,7 +50,7 @@ void* AllocateBytes(size_t bytes) {
   if (large) RequireMemoryFor(bytes);
   void* block = std::malloc(bytes);
   if (block == nullptr) FailAllocation(bytes);
-  if (large && HugeRegion::PagesAreCheap()) {
+  if (large) {
     const size_t skip = -reinterpret_cast<uintptr_t>(block) % kHugePage;
     const size_t length = (bytes - skip) / kHugePage * kHugePage;
     if (length > 0) madvise(static_cast<char*>(block) + skip, length, MADV_HUGEPAGE);

@@ -10,8 +10,10 @@
 namespace runnel {
 namespace {
 
-// Only the pages that are touched take memory.
-constexpr size_t kRegionBytes = 32 * HugeRegion::kPageBytes;
+// Only the pages that are touched take memory, but `ulimit -v` and strict overcommit count them all. So regions start
+// small and grow.
+constexpr size_t kLargestRegionBytes = 32 * HugeRegion::kPageBytes;
+constexpr size_t kGrowth = 4;
 // A model whose weights are all smaller than this is not worth a huge page.
 constexpr size_t kSmallestBlock = size_t{96} << 10;
 
@@ -19,6 +21,7 @@ constexpr size_t kSmallestBlock = size_t{96} << 10;
 struct OpenRegion {
   mutable std::mutex mutex;
   mutable std::weak_ptr<HugeRegion> region;
+  mutable size_t next_bytes = HugeRegion::kSmallBytes;
 };
 
 }  // namespace
@@ -34,7 +37,8 @@ std::shared_ptr<float> AllocateWeights(KernelContext& k, int64_t count) {
   std::shared_ptr<HugeRegion> region = open->region.lock();
   char* block = region != nullptr ? region->Take(bytes) : nullptr;
   if (block == nullptr) {
-    open->region = region = std::make_shared<HugeRegion>(std::max(bytes, kRegionBytes));
+    open->region = region = std::make_shared<HugeRegion>(std::max(bytes, open->next_bytes));
+    open->next_bytes = std::min(kGrowth * open->next_bytes, kLargestRegionBytes);
     block = region->Take(bytes);
   }
   lock.unlock();

@@ -7,8 +7,8 @@
 
 namespace runnel {
 
-// Uninitialised floats for packed weights, aligned to 64 bytes. Those of one session lie next to each other in huge
-// pages, which are several times cheaper to touch for the first time and to stream through. Safe from many threads.
+// Uninitialised floats for packed weights, aligned to 64 bytes. Those of one session lie next to each other in a few
+// HugeRegions. Safe from many threads.
 std::shared_ptr<float> AllocateWeights(KernelContext& k, int64_t count);
 
 }  // namespace runnel
