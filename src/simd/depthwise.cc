@@ -77,16 +77,19 @@ class Depthwise final : public DepthwiseBase {
     const int64_t channels = shape_.out_channels;
     const int64_t line = shape_.width().input * channels;
     const ConvAxis& height = shape_.height();
-    // Sequences have few rows, and those so long that they are cut into pieces.
+    // Sequences have few rows, and those so long that they are cut into pieces. So are rows too few for the threads.
     const ConvAxis& width = shape_.width();
-    const int64_t pieces = DivideUp(width.output, kLongestPiece);
-    pool.For(shape_.batch * height.output * pieces, RowCost(shape_) / pieces, [&](int64_t begin, int64_t end) {
+    const int64_t rows = shape_.batch * height.output;
+    const int64_t length =
+        std::clamp<int64_t>(width.output / DivideUp(pool.threads(), std::max<int64_t>(rows, 1)), 1, kLongestPiece);
+    const int64_t pieces = DivideUp(width.output, length);
+    pool.For(rows * pieces, RowCost(shape_) / pieces, [&](int64_t begin, int64_t end) {
       ConvShape piece = shape_;
       for (int64_t i = begin; i < end; ++i) {
         const int64_t row = i / pieces;
-        const int64_t first = i % pieces * kLongestPiece;
+        const int64_t first = i % pieces * length;
         piece.axes[2].pad = width.pad - first * width.stride;
-        piece.axes[2].output = std::min(kLongestPiece, width.output - first);
+        piece.axes[2].output = std::min(length, width.output - first);
         const float* image = input + row / height.output * height.input * line;
         const int64_t offset = (row * width.output + first) * channels;
         ConvolveDepthwiseRow(

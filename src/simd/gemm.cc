@@ -34,6 +34,7 @@ class BlockedProduct {
         width_(tiles_.panel_width()),
         rows_(rows),
         columns_(columns),
+        skipped_(columns.begin % width_),
         // Packing pays only when several tiles then read rows that were far apart.
         in_place_(!p_.b.is_packed && p_.b.column_stride == 1 &&
                   (rows.size() <= 2 * tiles_.max_rows[tiles_.panel_vectors] || p_.b.row_stride <= width_)) {}
@@ -92,16 +93,16 @@ class BlockedProduct {
   }
 
   int64_t PaddedWidth(int64_t column) const {
-    return std::min(width_, (p_.columns - column + tiles_.lanes - 1) & -int64_t{tiles_.lanes});
+    return std::min(width_, (p_.columns - column + skipped_ + tiles_.lanes - 1) & -int64_t{tiles_.lanes});
   }
   const float* PackedAt(int64_t k, int64_t column) const {
-    return p_.b.data + column * p_.depth + k * PaddedWidth(column);
+    return p_.b.data + (column - skipped_) * p_.depth + k * PaddedWidth(column) + skipped_;
   }
 
   void SetRight(TileArgs& args, int64_t rows, int64_t column, int64_t count, Range depths) {
     args.prefetch = args.prefetch_end = 0;
-    args.b_step = PaddedWidth(column);
     if (p_.b.is_packed) {
+      args.b_step = PaddedWidth(column);
       args.b = PackedAt(depths.begin, column);
       args.b_panel_stride = width_ * p_.depth;
       if (rows <= kMaxWideRows) return;
@@ -124,6 +125,7 @@ class BlockedProduct {
     } else {
       PackPanel(part, depths.size(), count, piece_);
       args.b = piece_;
+      args.b_step = (count + tiles_.lanes - 1) & -int64_t{tiles_.lanes};
     }
   }
 
@@ -220,7 +222,8 @@ class BlockedProduct {
   const int64_t width_;
   const Range rows_;
   const Range columns_;
-  const bool in_place_;  // Whether tiles read an unpacked b where it lies.
+  const int64_t skipped_;  // The columns of the first panel that lie before columns_.
+  const bool in_place_;    // Whether tiles read an unpacked b where it lies.
   alignas(64) float piece_[kPieceFloats];
 };
 

@@ -108,7 +108,8 @@ struct Product {
 
 // On the calling thread. It takes about 50 KB of stack.
 void Multiply(const Product& product);
-// Only these rows and columns of c. `columns` must begin at a multiple of PanelWidth().
+// Only these rows and columns of c. `columns` must begin at a multiple of PanelWidth(), or else at one
+// of VectorWidth() and end in the same panel.
 void MultiplyPart(const Product& product, Range rows, Range columns);
 // The same for all the rows, where c holds just those columns. There may be no residual.
 void MultiplyInto(Product product, Range columns);

@@ -23,17 +23,25 @@ class Grid {
     // Several tasks a thread even out cores that run at different speeds, as long as each repays its start.
     constexpr double kTaskCycles = 40000;
     const double cycles = CyclesOf(p) * static_cast<double>(products);
+    // A small product does not repay calling on many threads.
+    constexpr double kThreadCycles = 6000;
+    threads = static_cast<int>(std::clamp<double>(cycles / kThreadCycles, 1, threads));
     const auto each = static_cast<int64_t>(std::clamp(cycles / kTaskCycles / threads, 1.0, 8.0));
     const int64_t wanted = DivideUp(each * threads, products);
     const int64_t least = DivideUp(threads, products);
     const auto whole_rounds = [&](int64_t tasks) { return std::max(least, tasks / least * least); };
+    const int64_t panels = DivideUp(p.columns, unit_);
+    if (panels > 1 && panels < least && p.rows < 24 * least) {
+      CutFinely(p, least);
+      return;
+    }
     if (p.rows <= kMaxWideRows) {
       // Weights are all the traffic. Each thread keeps its columns from call to call, and them in its cache.
-      unit_ *= std::max(1, tiles.wide_panels[p.rows]);
+      if (const int wide = tiles.wide_panels[p.rows]; wide > 0 && DivideUp(panels, wide) >= std::min(least, panels))
+        unit_ *= wide;
       column_parts_ = std::min(DivideUp(p.columns, unit_), p.depth * p.columns > L2Floats() * threads ? wanted : least);
       return;
     }
-    const int64_t panels = DivideUp(p.columns, unit_);
     // Threads keep to their own rows wherever they can, since the steps before and after do too, and a line that two
     // cores have read is slow to write again. Weights are only ever read, so sharing them costs little.
     const int64_t enough_rows = p.b.is_packed ? 24 : 96;
@@ -66,6 +74,15 @@ class Grid {
   }
 
  private:
+  // With more threads than panels and few rows for each, a task gets one panel, or a part of one if its rows would
+  // otherwise be too few to repay reading the weights.
+  void CutFinely(const Product& p, int64_t tasks) {
+    const auto enough = [&] { return DivideUp(p.columns, unit_) * DivideUp(p.rows, 12) >= tasks; };
+    while (!enough() && unit_ % (2 * VectorWidth()) == 0) unit_ /= 2;
+    column_parts_ = DivideUp(p.columns, unit_);
+    row_parts_ = std::min(DivideUp(tasks, column_parts_), DivideUp(p.rows, 4));
+  }
+
   int64_t unit_;
   int64_t row_parts_ = 1;
   int64_t column_parts_ = 1;

@@ -90,12 +90,15 @@ void MoveTile(const Tile& t, int64_t unit_bytes) {
   MoveUnits(t, unit_bytes);
 }
 
-// Cuts a matrix into tiles, numbered along the output's rows. A thin matrix gets longer tiles.
+// Cuts a matrix into tiles, numbered along the output's rows. A thin matrix gets longer tiles, and units of
+// whole cache lines smaller ones.
 struct Tiling {
   Tiling(const Tile& matrix, int64_t unit_bytes)
       : matrix(matrix),
         unit_bytes(unit_bytes),
-        side(unit_bytes > 256 ? 4 : kTileSide),
+        side(unit_bytes > 256   ? 4
+             : unit_bytes >= 64 ? 8
+                                : kTileSide),
         height(std::min(matrix.rows, side * std::max<int64_t>(1, side / matrix.columns))),
         width(std::min(matrix.columns, side * std::max<int64_t>(1, side / matrix.rows))),
         down((matrix.rows + height - 1) / height),

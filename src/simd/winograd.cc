@@ -98,11 +98,9 @@ class Winograd final : public Convolver {
     CheckSlabs(args.input, shape_.in_channels);
     const double cycles = static_cast<double>(tiles_) * static_cast<double>(WeightFloats()) / kMaxLanes;
     const int64_t threads = pool.WorthSplitting(cycles) ? pool.threads() : 1;
-    int64_t blocks = DivideUp(tiles_, max_block_);
-    // With too few blocks to go round, threads take different slices, and so each reads only a part of the weights.
-    const bool shares_blocks = slices_ > 1 && blocks % threads != 0 && blocks < 4 * threads;
-    if (!shares_blocks) blocks = std::min(tiles_, DivideUp(blocks, threads) * threads);
-    const int64_t parts = shares_blocks ? slices_ : 1;
+    const Split split = SplitFor(threads);
+    const int64_t blocks = split.blocks;
+    const int64_t parts = DivideUp(shape_.out_channels, split.columns);
     for (int worker = 0; worker < pool.threads(); ++worker) new (args.scratch + worker * WorkerFloats()) HeldBlock;
     const auto run = [&](int64_t task, int worker) {
       const int64_t block = task / parts;
@@ -113,11 +111,12 @@ class Winograd final : public Convolver {
       float* sums = inputs + points_ * PlaneFloats(input_row_);
       float* windows = sums + points_ * PlaneFloats(sum_row_);
       if (std::exchange(held.index, block) != block) TransformInputs(args.input, tiles, inputs, held.unsound);
-      const Range slices = ShareOf(slices_, parts, task % parts);
-      for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
-        MultiplyPlanes(inputs, args.weights, tiles.size(), SliceAt(slice), sums);
-        TransformOutputs(sums, tiles, SliceAt(slice), args);
-        Repair(held.unsound, tiles, SliceAt(slice), args, windows);
+      const int64_t end = std::min((task % parts + 1) * split.columns, shape_.out_channels);
+      for (int64_t column = task % parts * split.columns; column < end; column += kSlice) {
+        const Range columns = {column, std::min(column + kSlice, end)};
+        MultiplyPlanes(inputs, args.weights, tiles.size(), columns, sums);
+        TransformOutputs(sums, tiles, columns, args);
+        Repair(held.unsound, tiles, columns, args, windows);
       }
     };
     (threads > 1 ? pool : ThreadPool::Serial()).Run(blocks * parts, run);
@@ -125,6 +124,25 @@ class Winograd final : public Convolver {
 
  private:
   static constexpr int64_t kHeldFloats = sizeof(HeldBlock) / sizeof(float);
+
+  // A task takes one block of tiles and this many output channels: all, a slice, or an even part of a slice.
+  struct Split {
+    int64_t blocks;
+    int64_t columns;
+  };
+
+  Split SplitFor(int64_t threads) const {
+    const int64_t blocks = DivideUp(tiles_, max_block_);
+    if (slices_ == 1 || blocks % threads == 0 || blocks >= 4 * threads)
+      return {std::min(tiles_, DivideUp(blocks, threads) * threads), slices_ * kSlice};
+    // With too few blocks to go round, threads take different channels, and so each reads only a part of the weights.
+    // Blocks shrink too, but below this only as a last resort, since few tiles do not repay that reading.
+    constexpr int64_t kEnoughTiles = 12;
+    const auto needed = [&](int64_t columns) { return DivideUp(threads, DivideUp(shape_.out_channels, columns)); };
+    int64_t columns = kSlice;
+    while (columns > kMaxLanes && needed(columns) > std::max(blocks, tiles_ / kEnoughTiles)) columns /= 2;
+    return {std::clamp(needed(columns), blocks, tiles_), columns};
+  }
 
   bool Streams() const { return WeightFloats() > L2Floats() / 2; }
   Range SliceAt(int64_t i) const { return {i * kSlice, std::min((i + 1) * kSlice, shape_.out_channels)}; }
@@ -203,11 +221,14 @@ class Winograd final : public Convolver {
     const int64_t depth = shape_.in_channels;
     const int64_t padded = PackedSize(1, columns.size());
     const int64_t width = kernels_.panel_width();
-    const bool prefetches = Streams() || tiles_ <= 2 * max_block_;
+    const Range slice = SliceAt(columns.begin / kSlice);
+    const int64_t padded_slice = PackedSize(1, slice.size());
+    const int64_t skipped = columns.begin % width;
+    const int64_t first_panel = columns.begin - slice.begin - skipped;
+    const bool prefetches = padded == padded_slice && (Streams() || tiles_ <= 2 * max_block_);
     const float* end = weights + WeightFloats();
     TileArgs args = {.a = {.rows = {input_row_}, .runs = kOneRun, .run_length = depth},
                      .run_count = 1,
-                     .b = weights + columns.begin * points_ * depth,
                      .start = kZeros,
                      .c_stride = padded,
                      .min = Epilogue().min,
@@ -216,11 +237,12 @@ class Winograd final : public Convolver {
       for (int64_t column = 0; column < padded; column += width) {
         args.a.data = inputs + point * PlaneFloats(input_row_);
         args.c = sums + point * PlaneFloats(sum_row_) + column;
-        args.b_step = std::min(width, padded - column);
+        args.b = weights + (slice.begin * points_ + point * padded_slice + first_panel + column) * depth + skipped;
+        args.b_step = std::min(width, padded_slice - first_panel - column);
         const float* next = args.b + depth * args.b_step;
         if (prefetches) PrefetchDuring(args, rows, next == end ? weights : next, depth * args.b_step);
-        RunTiles(kernels_, args, rows, static_cast<int>(args.b_step) >> __builtin_ctz(kernels_.lanes));
-        args.b = next;
+        RunTiles(kernels_, args, rows,
+                 static_cast<int>(std::min(width, padded - column)) >> __builtin_ctz(kernels_.lanes));
       }
     }
   }
@@ -238,7 +260,7 @@ class Winograd final : public Convolver {
     const int64_t plane_stride = PlaneFloats(sum_row_);
     const int64_t tile_width = transforms_.width.tile;
     // The transform reads the steps' values in whole vectors.
-    const bool ragged = padded != columns.size();
+    const bool ragged = SliceAt(columns.begin / kSlice).size() % kernels_.lanes != 0;
     const ColumnSteps steps = ragged ? ColumnSteps() : args.epilogue.steps.At(columns.begin);
     const Epilogue rest = ragged ? args.epilogue : args.epilogue.AfterSteps();
     const bool only_clamps = rest.activation == Activation::kNone && rest.residual == nullptr && !ragged;

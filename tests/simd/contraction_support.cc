@@ -157,6 +157,7 @@ ConvAxis RandomAxis(Dice& dice, int64_t input, int64_t size, int64_t stride, int
 void ExpectOnAnyPool(const Doubles& want, double tolerance, FunctionRef<Floats(ThreadPool&)> compute) {
   static ThreadPool two(2);
   static ThreadPool five(5);
+  static ThreadPool many(32);
   const ScopedFlushDenormals flush;  // As the workers do, and a session for its caller.
   const Floats got = compute(ThreadPool::Serial());
   ASSERT_EQ(got.size(), want.size());
@@ -166,6 +167,7 @@ void ExpectOnAnyPool(const Doubles& want, double tolerance, FunctionRef<Floats(T
   }
   EXPECT_TRUE(compute(two) == got);
   EXPECT_TRUE(compute(five) == got);
+  EXPECT_TRUE(compute(many) == got);
 }
 
 void ForEachIsa(int rounds, FunctionRef<void(Dice&)> body) {

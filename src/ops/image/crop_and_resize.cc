@@ -93,16 +93,18 @@ void CropAndResize(KernelContext& k) {
   const Tensor images = SamplerInput(k.input(0));
   const Sampling sampling = SamplingOf(k);
   const float outside = k.attrs().Float("extrapolation_value");
-  k.pool().For(to.batch, 4 * to.image_size(), [&](int64_t begin, int64_t end) {
+  k.pool().For(to.batch * to.height, 4 * to.row_size(), [&](int64_t begin, int64_t end) {
     std::vector<float> scratch(BilinearSampler::ScratchSize(to.width, to.channels));
     Grid grid;
-    for (int64_t box = begin; box < end; ++box) {
+    for (int64_t box = begin / to.height; box * to.height < end; ++box) {
+      const int64_t top = std::max<int64_t>(begin - box * to.height, 0);
+      const int64_t bottom = std::min(end - box * to.height, to.height);
       grid.Place(k.input(1).base<float>() + 4 * box, from, to, sampling);
       if (grid.rows.samples.size() != to.height || grid.columns.samples.size() != to.width) {
-        std::fill_n(out + to.Offset(box, 0, 0), to.image_size(), outside);
+        std::fill_n(out + to.Offset(box, top, 0), (bottom - top) * to.row_size(), outside);
       }
       BilinearSampler sampler(images, grid.columns.samples, scratch.data());
-      for (int64_t y = grid.rows.first; y < grid.rows.end(); ++y) {
+      for (int64_t y = std::max(top, grid.rows.first); y < std::min(bottom, grid.rows.end()); ++y) {
         sampler.WriteRow(k.input(2).base<int32_t>()[box], grid.rows[y], out + to.Offset(box, y, grid.columns.first));
       }
     }

@@ -83,6 +83,20 @@ void GatherRows(ThreadPool& pool, Tensor& to, const Tensor& from, Span<const int
     return row.Gather(to.base<char>(), from.base<char>(), rows.data(), total);
   }
   const int64_t picks = static_cast<int64_t>(rows.size()) / sizes.batches;
+  if (total < pool.threads() && pool.WorthSplitting(static_cast<double>(cost))) {
+    // A few wide rows, as when the beams of a search are reordered, are shared out by columns.
+    const int64_t size = row.bytes() / sizes.width;
+    return pool.For(sizes.width, total * size / 16 + 1, [&](int64_t begin, int64_t end) {
+      const BlockCopier part(from.dtype(), end - begin);
+      for (int64_t i = 0; i < total; ++i) {
+        const int64_t group = i / picks;
+        const int64_t source = rows[group / sizes.outer * picks + i % picks];
+        if (source < 0) continue;
+        part.One(to.base<char>() + i * row.bytes() + begin * size,
+                 from.base<char>() + (group * sizes.limit + source) * row.bytes() + begin * size);
+      }
+    });
+  }
   pool.For(total, cost, [&](int64_t begin, int64_t end) {
     int64_t first = begin % picks;
     for (int64_t group = begin / picks; begin < end; ++group, first = 0) {

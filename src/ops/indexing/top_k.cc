@@ -94,6 +94,21 @@ void TopKShape(ShapeContext& c) {
   c.set_output(1, shape);
 }
 
+// The same as SelectBest, from the best of each of `pieces` parts of the line. None may be shorter than `count`.
+void SelectBestInPieces(const Line& line, int64_t count, int64_t pieces, ThreadPool& pool,
+                        std::vector<Candidate>& best) {
+  best.resize(pieces * count);
+  pool.Run(pieces, [&](int64_t piece, int /*worker*/) {
+    const int64_t start = line.size / pieces * piece;
+    const int64_t size = piece + 1 < pieces ? line.size / pieces : line.size - start;
+    std::vector<Candidate> own;
+    SelectBest({line.x, line.first + start * line.stride, line.stride, size, line.largest}, count, own);
+    for (int64_t i = 0; i < count; ++i) best[piece * count + i] = {own[i].key, start + own[i].index};
+  });
+  std::nth_element(best.begin(), best.begin() + count - 1, best.end());
+  best.resize(count);
+}
+
 // Always exact and sorted, which is also right where neither is asked for.
 void TopK(KernelContext& k) {
   const Tensor& x = k.input(0);
@@ -104,23 +119,26 @@ void TopK(KernelContext& k) {
   const bool largest = k.attrs().BoolOr("is_max_k", true);
   const BlockCopier element(x.dtype(), 1);
   Dims indices(values.NumElements());
-  k.pool().For(indices.empty() ? 0 : split.outer * split.inner, 4 * split.size + 50 * count,
-               [&](int64_t begin, int64_t end) {
-                 std::vector<Candidate> best;
-                 for (int64_t i = begin; i < end; ++i) {
-                   const int64_t outer = i / split.inner * split.inner;
-                   const int64_t first = outer * split.size + i - outer;
-                   SelectBest({x, first, split.inner, split.size, largest}, count, best);
-                   std::sort(best.begin(), best.end());
-                   int64_t at = outer * count + i - outer;
-                   for (const Candidate& pick : best) {
-                     indices[at] = pick.index;
-                     element.One(values.base<char>() + at * element.bytes(),
-                                 x.base<char>() + (first + pick.index * split.inner) * element.bytes());
-                     at += split.inner;
-                   }
-                 }
-               });
+  const int64_t lines = indices.empty() ? 0 : split.outer * split.inner;
+  // Threads share each line if that gives more of them work. A piece must be long enough to discard most of itself.
+  const int64_t pieces = std::min<int64_t>(k.pool().threads(), split.size / (2048 + 64 * count));
+  const auto select = [&](int64_t begin, int64_t end) {
+    std::vector<Candidate> best;
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t outer = i / split.inner * split.inner;
+      const Line line = {x, outer * split.size + i - outer, split.inner, split.size, largest};
+      pieces > lines ? SelectBestInPieces(line, count, pieces, k.pool(), best) : SelectBest(line, count, best);
+      std::sort(best.begin(), best.end());
+      int64_t at = outer * count + i - outer;
+      for (const Candidate& pick : best) {
+        indices[at] = pick.index;
+        element.One(values.base<char>() + at * element.bytes(),
+                    x.base<char>() + (line.first + pick.index * split.inner) * element.bytes());
+        at += split.inner;
+      }
+    }
+  };
+  pieces > lines ? select(0, lines) : k.pool().For(lines, 4 * split.size + 50 * count, select);
   StoreInts(k.output(1), indices.data());
 }
 

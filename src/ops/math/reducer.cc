@@ -11,8 +11,9 @@ namespace {
 // Each accumulator then takes at most a few hundred terms.
 constexpr int64_t kRowPiece = 2048;
 constexpr int64_t kColumnPiece = 256;
-// The columns of one task.
-constexpr int64_t kStripe = 256;
+// The columns of one task. The narrowest is still a whole turn of the vector loops, so the width changes no result.
+constexpr int64_t kWidestStripe = 256;
+constexpr int64_t kNarrowestStripe = 64;
 
 template <Fold kFold, class T>
 struct ScalarFold {
@@ -115,17 +116,20 @@ void Reducer::Run(const void* in, void* out, void* scratch, ThreadPool& pool) co
 
 void Reducer::RunPass(const Pass& p, const char* in, char* out, ThreadPool& pool) const {
   const int64_t size = element_size_;
-  const int64_t cost = 10 + std::min(p.length, p.piece) * cycles_ * std::min(p.inner, kStripe) / 16;
+  int64_t stripe = kWidestStripe;
+  while (stripe > kNarrowestStripe && p.outer * p.pieces * ((p.inner + stripe - 1) / stripe) < pool.threads())
+    stripe /= 2;
+  const int64_t cost = 10 + std::min(p.length, p.piece) * cycles_ * std::min(p.inner, stripe) / 16;
   if (p.inner == 1 && p.pieces == 1) {
     return pool.For(p.outer, cost, [&](int64_t begin, int64_t end) {
       loops_.rows(in + begin * p.length * size, end - begin, p.length, out + begin * size);
     });
   }
-  const int64_t stripes = (p.inner + kStripe - 1) / kStripe;
+  const int64_t stripes = (p.inner + stripe - 1) / stripe;
   pool.For(p.outer * p.pieces * stripes, cost, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t result = task / stripes;
-      const int64_t column = task % stripes * kStripe;
+      const int64_t column = task % stripes * stripe;
       const int64_t first = result % p.pieces * p.piece;
       const int64_t length = std::min(p.piece, p.length - first);
       const char* from = in + ((result / p.pieces * p.length + first) * p.inner + column) * size;
@@ -133,7 +137,7 @@ void Reducer::RunPass(const Pass& p, const char* in, char* out, ThreadPool& pool
       if (p.inner == 1) {
         loops_.rows(from, 1, length, to);
       } else {
-        loops_.columns(from, length, p.inner, std::min(kStripe, p.inner - column), to);
+        loops_.columns(from, length, p.inner, std::min(stripe, p.inner - column), to);
       }
     }
   });

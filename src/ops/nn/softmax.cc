@@ -5,6 +5,7 @@
 
 #include "ops/math/elementwise.h"
 #include "ops/math/reducer.h"
+#include "simd/long_softmax.h"
 #include "simd/rows.h"
 
 namespace runnel {
@@ -35,6 +36,13 @@ void SoftmaxShape(ShapeContext& c) { c.set_output(0, c.input_at_least(0, 1)); }
 Kernel PrepareSoftmax(KernelContext& k) {
   const int64_t length = k.input(0).dim_size(-1);
   const int64_t rows = length > 0 ? k.input(0).NumElements() / length : 0;
+  if (k.input(0).dtype() == DT_FLOAT && length >= simd::kLongRow) {
+    return [=, log = k.op() == "LogSoftmax"](KernelContext& k) {
+      const float* in = k.input(0).base<float>();
+      auto* scratch = k.Scratch<float>(rows * simd::LongSoftmaxScratch(length));
+      simd::LongSoftmax(log, in, k.output(0).base<float>(), rows, length, scratch, k.pool());
+    };
+  }
   return Dispatch(kFloatTypes, k.input(0).dtype(), [&]<class T>() -> Kernel {
     return [=, log = k.op() == "LogSoftmax"](KernelContext& k) {
       const T* in = k.input(0).base<T>();

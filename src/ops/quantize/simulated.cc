@@ -3,64 +3,41 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "ops/quantize/channels.h"
-#include "simd/short_vector.h"
+#include "ops/with.h"
+#include "simd/fake_quant.h"
 
 namespace runnel::quantize {
 namespace {
 
-// Evenly spaced levels between `low` and `high`, moved so that one of them is zero.
-struct NudgedRange {
-  NudgedRange(const NodeContext& node, float min, float max)
-      : unset(min == 0 && max == 0), divides(node.op() == "FakeQuantWithMinMaxVars") {
-    const Attrs& attrs = node.attrs();
-    const float first = attrs.Bool("narrow_range") ? 1 : 0;
-    const auto last = static_cast<float>((1 << attrs.Int("num_bits")) - 1);
-    step = (max - min) / (last - first);
-    inverse_step = (last - first) / (max - min);
-    const float zero = std::round(std::clamp(first - min / step, first, last));
-    low = (first - zero) * step;
-    high = (last - zero) * step;
-    zero_level = std::floor(-low * inverse_step + 0.5f);
-  }
-  // Which level a value near the middle of two gets depends on the last bit, so this rounds exactly as TensorFlow
-  // does: one op divides, and the others use a fused multiply-add, for which doubles stand in.
-  template <class V>
-  V StepsFromZero(V above_low) const {
-    if (divides) return above_low / step - zero_level;
-    if constexpr (std::is_same_v<V, float>) {
-      return static_cast<float>(double{above_low} * inverse_step - zero_level);
-    } else {
-      typedef double Doubles __attribute__((vector_size(32)));
-      return __builtin_convertvector(
-          __builtin_convertvector(above_low, Doubles) * double{inverse_step} - double{zero_level}, V);
-    }
-  }
-  // V is a float or a vector of them.
-  template <class V>
-  V Round(V x) const {
-    // Adding this and taking it away leaves a whole number, with no instruction that the baseline lacks.
-    constexpr float kWhole = 0x1.8p23f;
-    x = x > high ? high : x;
-    x = x < low ? low : x;
-    const V level = StepsFromZero(x - low) + 0.5f, nearest = level + kWhole - kWhole;
-    return unset ? V{} : (nearest > level ? nearest - 1 : nearest) * step;
-  }
+using NudgedRange = simd::Levels<float>;
 
-  bool unset;  // As variables are before training.
-  bool divides;
-  float step, inverse_step, low, high, zero_level;
-};
-
-std::optional<int64_t> FakeAxis(const NodeContext& node) {
-  return node.op().find("PerChannel") != std::string_view::npos ? std::optional(-1) : std::nullopt;
+// The range is moved so that one of its levels is zero. One from 0 to 0 is unset, as variables are before training.
+NudgedRange Nudged(const Attrs& attrs, float min, float max) {
+  const float first = attrs.Bool("narrow_range") ? 1 : 0;
+  const auto last = static_cast<float>((1 << attrs.Int("num_bits")) - 1);
+  const float step = (max - min) / (last - first);
+  const float inverse_step = (last - first) / (max - min);
+  const float zero = std::round(std::clamp(first - min / step, first, last));
+  const float low = (first - zero) * step;
+  return {.low = low,
+          .high = (last - zero) * step,
+          .step = step,
+          .inverse_step = inverse_step,
+          .zero_level = std::floor(-low * inverse_step + 0.5f),
+          .unset = min == 0 && max == 0 ? 1.0f : 0.0f};
 }
+
+enum class Ranges : uint8_t { kOne, kPerChannel };
+
+std::optional<int64_t> FakeAxis(Ranges form) { return form == Ranges::kPerChannel ? std::optional(-1) : std::nullopt; }
 
 // kData is the input that is rounded: 0, or 1 in the gradient ops.
 template <int kData>
-void FakeShape(ShapeContext& c) {
+void FakeShape(ShapeContext& c, Ranges form) {
   const Attrs& attrs = c.attrs();
   Require(attrs.Int("num_bits") >= 2 && attrs.Int("num_bits") <= 16, "num_bits must be in [2, 16], but is {}",
           attrs.Int("num_bits"));
@@ -69,15 +46,15 @@ void FakeShape(ShapeContext& c) {
     return Require(attrs.Float("min") < attrs.Float("max"), "min must be below max, but they are {} and {}",
                    attrs.Float("min"), attrs.Float("max"));
   }
-  const Shape ranges = RangeShape(c, kData, FakeAxis(c));
+  const Shape ranges = RangeShape(c, kData, FakeAxis(form));
   for (int i = 1; i < c.num_outputs(); ++i) c.set_output(i, ranges);
 }
 
 std::vector<NudgedRange> NudgedRanges(KernelContext& k, int data) {
-  if (k.num_inputs() == data + 1) return {{k, k.attrs().Float("min"), k.attrs().Float("max")}};
+  if (k.num_inputs() == data + 1) return {Nudged(k.attrs(), k.attrs().Float("min"), k.attrs().Float("max"))};
   std::vector<NudgedRange> ranges;
   for (int64_t i = 0; i < k.input(data + 1).NumElements(); ++i) {
-    ranges.emplace_back(k, k.input(data + 1).base<float>()[i], k.input(data + 2).base<float>()[i]);
+    ranges.push_back(Nudged(k.attrs(), k.input(data + 1).base<float>()[i], k.input(data + 2).base<float>()[i]));
   }
   return ranges;
 }
@@ -86,15 +63,24 @@ void FakeQuantize(KernelContext& k) {
   const std::vector<NudgedRange> ranges = NudgedRanges(k, 0);
   const float* in = k.input(0).base<float>();
   float* out = k.output(0).base<float>();
-  if (ranges.size() != 1) {
-    return Channels(k.input(0).shape(), FakeAxis(k)).ForEach(k.pool(), [&](int64_t i, int64_t channel) {
-      out[i] = ranges[channel].Round(in[i]);
+  const int64_t count = k.input(0).NumElements(), channels = std::ssize(ranges);
+  if (count == 0) return;
+  if (channels == 1) {
+    // Which level a value near the middle of two gets depends on the last bit, and in TensorFlow only this op divides.
+    const bool divides = k.op() == "FakeQuantWithMinMaxVars";
+    return k.pool().For(count, 1, [&](int64_t begin, int64_t end) {
+      simd::RoundToLevels(ranges[0], divides, in + begin, out + begin, end - begin);
     });
   }
-  k.pool().For(k.input(0).NumElements(), 1, [&](int64_t begin, int64_t end) {
-    simd::ForLanes<float>(end - begin, [range = ranges[0], from = in + begin, to = out + begin]<class V>(int64_t i) {
-      simd::StoreTo(to + i, range.Round(simd::LoadAs<V>(from + i)));
-    });
+  float* next = k.Scratch<float>(channels * sizeof(NudgedRange) / sizeof(float));
+  const auto all = [&](float NudgedRange::* field) -> const float* {
+    return std::exchange(next, std::ranges::transform(ranges, next, field).out);
+  };
+  const simd::Levels<const float*> levels = {all(&NudgedRange::low),        all(&NudgedRange::high),
+                                             all(&NudgedRange::step),       all(&NudgedRange::inverse_step),
+                                             all(&NudgedRange::zero_level), all(&NudgedRange::unset)};
+  k.pool().For(count / channels, 8 + channels, [&](int64_t begin, int64_t end) {
+    simd::RoundColumnsToLevels(levels, in + begin * channels, out + begin * channels, end - begin, channels);
   });
 }
 
@@ -105,15 +91,15 @@ T Masked(T gradient, bool passes) {
 }
 
 // The gradient of an element that was clipped goes to the bound.
-void FakeQuantizeBackprop(KernelContext& k) {
+void FakeQuantizeBackprop(KernelContext& k, Ranges form) {
   const std::vector<NudgedRange> ranges = NudgedRanges(k, 1);
   std::vector<double> below(ranges.size()), above(ranges.size());
   const float *grad = k.input(0).base<float>(), *in = k.input(1).base<float>();
   float* out = k.output(0).base<float>();
-  Channels(k.input(1).shape(), FakeAxis(k)).ForEach(ThreadPool::Serial(), [&](int64_t i, int64_t channel) {
+  Channels(k.input(1).shape(), FakeAxis(form)).ForEach(ThreadPool::Serial(), [&](int64_t i, int64_t channel) {
     const NudgedRange& range = ranges[channel];
-    out[i] = Masked(grad[i], range.unset || (in[i] >= range.low && in[i] <= range.high));
-    if (range.unset) return;
+    out[i] = Masked(grad[i], range.unset != 0 || (in[i] >= range.low && in[i] <= range.high));
+    if (range.unset != 0) return;
     below[channel] += Masked(grad[i], in[i] < range.low);
     above[channel] += Masked(grad[i], in[i] > range.high);
   });
@@ -123,12 +109,12 @@ void FakeQuantizeBackprop(KernelContext& k) {
 }
 
 // For the ops whose gradient is an op that takes the arriving gradient and then all their inputs.
-void BackpropGradient(GradientContext& g) {
+void BackpropGradient(GradientContext& g, std::string_view op) {
   std::vector<Operand> operands{g.grad()};
   for (int i = 0; i < g.num_inputs(); ++i) operands.emplace_back(g.input(i));
-  const bool fake = g.op().starts_with("Fake");
-  const Attrs attrs = fake ? g.attrs().Only({"min", "max", "num_bits", "narrow_range"}) : g.attrs().Only({"axis"});
-  const std::vector<Expr> grads = g.Ops(std::string(g.op()) + (fake ? "Gradient" : "Grad"), operands, attrs);
+  const bool has_axis = g.attrs().Has("axis");
+  const Attrs attrs = has_axis ? g.attrs().Only({"axis"}) : g.attrs().Only({"min", "max", "num_bits", "narrow_range"});
+  const std::vector<Expr> grads = g.Ops(op, operands, attrs);
   for (int i = 0; i < g.num_inputs(); ++i) g.set(i, grads[i]);
 }
 
@@ -216,8 +202,18 @@ void RoundTripBackprop(KernelContext& k) {
   SetZero(k.output(2));
 }
 
+template <Ranges kForm, OpName kBackprop>
 constexpr OpRecord FakeOp(std::string_view name) {
-  return {.name = name, .shape = FakeShape<0>, .run = FakeQuantize, .gradient = BackpropGradient, .flags = kInPlace};
+  return {.name = name,
+          .shape = With<FakeShape<0>, kForm>,
+          .run = FakeQuantize,
+          .gradient = Paired<BackpropGradient, kBackprop>,
+          .flags = kInPlace};
+}
+
+template <Ranges kForm>
+constexpr OpRecord FakeBackpropOp(std::string_view name) {
+  return {.name = name, .shape = With<FakeShape<1>, kForm>, .run = With<FakeQuantizeBackprop, kForm>};
 }
 
 constexpr OpRecord RoundTripOp(std::string_view name, void (*gradient)(GradientContext&)) {
@@ -230,16 +226,16 @@ void RoundTripBackpropGradient(GradientContext& g) {
 }
 
 constexpr OpRecord kOps[] = {
-    FakeOp("FakeQuantWithMinMaxArgs"),
-    FakeOp("FakeQuantWithMinMaxVars"),
-    FakeOp("FakeQuantWithMinMaxVarsPerChannel"),
-    {.name = "FakeQuantWithMinMaxArgsGradient", .shape = FakeShape<1>, .run = FakeQuantizeBackprop},
-    {.name = "FakeQuantWithMinMaxVarsGradient", .shape = FakeShape<1>, .run = FakeQuantizeBackprop},
-    {.name = "FakeQuantWithMinMaxVarsPerChannelGradient", .shape = FakeShape<1>, .run = FakeQuantizeBackprop},
+    FakeOp<Ranges::kOne, "FakeQuantWithMinMaxArgsGradient">("FakeQuantWithMinMaxArgs"),
+    FakeOp<Ranges::kOne, "FakeQuantWithMinMaxVarsGradient">("FakeQuantWithMinMaxVars"),
+    FakeOp<Ranges::kPerChannel, "FakeQuantWithMinMaxVarsPerChannelGradient">("FakeQuantWithMinMaxVarsPerChannel"),
+    FakeBackpropOp<Ranges::kOne>("FakeQuantWithMinMaxArgsGradient"),
+    FakeBackpropOp<Ranges::kOne>("FakeQuantWithMinMaxVarsGradient"),
+    FakeBackpropOp<Ranges::kPerChannel>("FakeQuantWithMinMaxVarsPerChannelGradient"),
     RoundTripOp("QuantizeAndDequantize", IdentityGradient),
     RoundTripOp("QuantizeAndDequantizeV2", IdentityGradient),
     RoundTripOp("QuantizeAndDequantizeV3", IdentityGradient),
-    RoundTripOp("QuantizeAndDequantizeV4", BackpropGradient),
+    RoundTripOp("QuantizeAndDequantizeV4", Paired<BackpropGradient, "QuantizeAndDequantizeV4Grad">),
     {.name = "QuantizeAndDequantizeV4Grad",
      .shape = RoundTripBackpropShape,
      .run = RoundTripBackprop,
