@@ -23,7 +23,7 @@ runnel_layer(model USES base graph formats ops runtime LINKS runnel_proto)
 runnel_layer(api USES base graph formats ops gradients runtime model LINKS runnel_proto)
 
 runnel_precompile(runnel_ops <ops/op.h>)
-runnel_precompile(runnel_compiler <compiler/pass.h>)
+runnel_precompile(runnel_compiler <compiler/rewriter.h>)
 foreach(layer graph formats gradients runtime model api)
   runnel_precompile(runnel_${layer} <runnel/graph.h> <base/error.h> <base/attrs.h>)
 endforeach()

@@ -14,8 +14,17 @@ void RemoveUnused(Program& program, FunctionRef<bool(const Op&)> is_wanted);
 // Lets a loop's body use directly what the loop would carry round unchanged. Returns whether anything changed.
 bool RemoveInvariantArguments(Program& program);
 
-// Infers every fact, and removes the ops whose results are known or that never run. Returns whether that settled a
-// branch, after which more may be invariant or constant.
+// Infers every fact, removes the ops whose results are known or that never run, and has integers that follow from sizes
+// computed from those alone. Returns whether that settled a branch, after which the facts must be inferred again.
 bool FoldConstants(Rewriter& rewriter);
+
+// The same after a change that facts may depend on. It leaves them up to date.
+inline void FoldAgain(Rewriter& rewriter) {
+  if (FoldConstants(rewriter)) rewriter.inference().InferAll(rewriter.program());
+}
+
+// Computes only once what several ops compute alike. Ops that are the roots of symbols are merged only `with_roots`.
+// Returns whether any of those was, after which the facts must be inferred again.
+bool MergeCommonOps(Program& program, bool with_roots);
 
 }  // namespace runnel::ir

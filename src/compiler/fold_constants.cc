@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/cleanup.h"
+#include "compiler/lower/builder.h"
 
 namespace runnel::ir {
 namespace {
@@ -38,11 +40,26 @@ void DetachConstants(Program& program, Op& op) {
   }
 }
 
+// Leaves one op of each chain that computes a shape. It goes backwards, so that the links in between are never built.
+void ComputeFromSizes(Rewriter& rewriter) {
+  const std::vector<Op*> ops = rewriter.program().Ops();
+  for (Op* op : std::views::reverse(ops)) {
+    if (op->region == nullptr || !op->is_pure()) continue;
+    for (Value* output : op->outputs) {
+      const std::optional<Extents> sizes = output->elements != nullptr ? Complete(*output->elements) : std::nullopt;
+      if (sizes && !output->uses.empty())
+        Program::ReplaceUses(output,
+                             Builder(rewriter, op).Sizes(*sizes, output->type, TensorShape::From(output->shape)));
+    }
+    if (!op->outputs.empty() && op->output()->elements != nullptr) rewriter.EraseIfUnused(op);
+  }
+}
+
 }  // namespace
 
 bool FoldConstants(Rewriter& rewriter) {
   Program& program = rewriter.program();
-  for (Op* op = program.body().first; op != nullptr; op = op->next) rewriter.Infer(*op);
+  rewriter.inference().InferAll(program);
 
   bool settled = false;
   for (Op* op : program.Ops()) {
@@ -64,6 +81,7 @@ bool FoldConstants(Rewriter& rewriter) {
     }
     DetachConstants(program, *op);
   }
+  if (!settled) ComputeFromSizes(rewriter);
   return settled;
 }
 

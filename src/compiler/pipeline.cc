@@ -4,19 +4,56 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
-#include <tuple>
 
 #include "base/stack.h"
 #include "compiler/cleanup.h"
-#include "compiler/pass.h"
+#include "compiler/lower/rewrites.h"
+#include "compiler/passes/passes.h"
 
 namespace runnel::ir {
 namespace {
 
-constinit const Pass* first_pass = nullptr;
+void MergeRoots(Rewriter& rewriter) {
+  if (MergeCommonOps(rewriter.program(), true)) FoldAgain(rewriter);
+}
 
-// Each round settles one more level of branches that hand on variables or invariants; more is never worth the time.
-constexpr int kMostRounds = 4;
+void CleanUp(Rewriter& rewriter) { MergeCommonOps(rewriter.program(), false); }
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Rewriter&);
+};
+
+// They run in this order, once variables have been speculated and constants folded. What one leaves unused is removed
+// before the next. From `respell` on, facts are never inferred again, so no pass may replace the root of a symbol.
+constexpr Pass kPasses[] = {
+    // Fewer and more uniform ops, without regard to the machine.
+    {"arrays_to_lists", ArraysToLists},
+    {"merge_common", MergeRoots},
+    {"respell", Respell},
+    {"flatten_products", FlattenProducts},
+    {"simplify", Simplify},
+    {"fold_padding", FoldPadding},
+    {"clean_up", CleanUp},
+    {"find_activations", FindActivations},
+    // Work moved out of loops.
+    {"lift_from_loops", LiftFromLoops},
+    {"lift_from_unrolled", LiftFromUnrolled},
+    {"run_loops_whole", RunLoopsWhole},
+    // Many ops that are one kernel.
+    {"merge_products", MergeProducts},
+    {"fuse_row_norm", FuseRowNorm},
+    {"fuse_attention", FuseAttention},
+    {"fuse_epilogues", FuseEpilogues},
+    // Fused ops joined with each other.
+    {"advance_strides", AdvanceStrides},
+    {"fuse_bottlenecks", FuseBottlenecks},
+    {"fuse_conv_inputs", FuseConvInputs},
+    {"pair_recurrences", PairRecurrences},
+    // What is left of the elementwise ops, in chains.
+    {"fuse_elementwise", FuseElementwise},
+    {"clean_up", CleanUp},
+};
 
 bool IsListed(const char* variable, std::string_view pass) {
   const char* list = std::getenv(variable);
@@ -36,32 +73,35 @@ void Inspect(const Program& program, std::string_view pass) {
 
 // Returns false, with more in `volatility`, if it assumed too much and must start again.
 bool Settle(Rewriter& rewriter, Volatility& volatility, std::vector<Assumption>& assumptions) {
+  // Each round settles one more level of branches that hand on variables or invariants; more is never worth the time.
+  constexpr int kMostRounds = 5;
   Program& program = rewriter.program();
-  for (int round = 0; round < kMostRounds; ++round) {
-    bool changed = RemoveInvariantArguments(program);
-    if (!IsListed("RUNNEL_SKIP", "speculate"))
-      changed = SpeculateVariables(rewriter, volatility, assumptions) || changed;
-    if (round > 0 && !changed) break;
-    const bool settled_branch = FoldConstants(rewriter);
+  bool is_stale = true;
+  for (int round = 0; round < kMostRounds && is_stale; ++round) {
+    RemoveInvariantArguments(program);
+    if (!IsListed("RUNNEL_SKIP", "speculate")) SpeculateVariables(rewriter, volatility, assumptions);
+    is_stale = FoldConstants(rewriter);
     const std::vector<const Resource*> reshaped = ReshapedVariables(rewriter);
     volatility.shapes.insert(reshaped.begin(), reshaped.end());
     if (!reshaped.empty()) return false;
     RemoveUnused(program);
-    if (!settled_branch) break;
   }
+  if (is_stale) rewriter.inference().InferAll(program);
   Inspect(program, "fold");
   return true;
 }
 
 void RunPasses(Rewriter& rewriter) {
-  for (const Pass* pass : Pass::All()) {
-    if (IsListed("RUNNEL_SKIP", pass->name)) continue;
-    const int values = rewriter.program().value_count();
-    pass->run(rewriter);
-    if (rewriter.program().value_count() != values) RemoveUnused(rewriter.program());
-    Inspect(rewriter.program(), pass->name);
+  Program& program = rewriter.program();
+  for (const Pass& pass : kPasses) {
+    if (IsListed("RUNNEL_SKIP", pass.name)) continue;
+    const int values = program.value_count();
+    pass.run(rewriter);
+    if (program.value_count() != values) RemoveUnused(program);
+    Inspect(program, pass.name);
   }
-  RemoveUnused(rewriter.program());
+  for (Value& value : program.values()) value.sized_by.clear();
+  RemoveUnused(program);
 }
 
 size_t LoopDepth(const Program& program) {
@@ -84,6 +124,28 @@ void PinConstants(const Program& program, DerivedCache& cache) {
   }
 }
 
+// Returns false as Settle does.
+bool Optimize(Compiled& compiled, CompileOptions& options, KernelEnvironment& environment) {
+  Program& program = *compiled.program;
+  ExpandComposites(program);
+  if (!IsListed("RUNNEL_SKIP", "widen_halves")) WidenHalves(program);
+  Inference inference(options.feed_shapes, options.example, environment);
+  Rewriter rewriter(program, inference);
+  try {
+    if (!Settle(rewriter, options.volatility, compiled.assumptions)) return false;
+    RunPasses(rewriter);
+  } catch (const StatusError& error) {
+    const StatusCode code = error.status().code();
+    if (code == StatusCode::kDeadlineExceeded || code == StatusCode::kCancelled)
+      PinConstants(program, environment.host.derived);
+    throw;
+  }
+  environment.host.derived.UnpinAll();
+  compiled.likely_sizes = inference.symbols.LikelyValues();
+  compiled.conditions = inference.symbols.TakeConditions();
+  return true;
+}
+
 void RequireKernels(const Program& program) {
   std::map<std::string_view, std::string_view> missing;
   for (const Op* op : program.Ops()) {
@@ -95,56 +157,34 @@ void RequireKernels(const Program& program) {
     Fail(StatusCode::kUnimplemented, "Runnel has no kernel for these ops, which this run needs: {}", list);
 }
 
+void Compact(std::unique_ptr<Program>& program) {
+  int64_t unused = 0;
+  for (Value& value : program->values()) {
+    if (value.uses.empty()) value.constant.reset();
+    unused += value.uses.empty() ? 1 : 0;
+  }
+  // The passes usually leave a tenth of what they were given. For a huge program the copy would take longer than many
+  // runs.
+  constexpr int kLargestCompacted = 50000;
+  if (const int count = program->value_count(); unused > count / 2 && count <= kLargestCompacted)
+    program = program->Clone();
+}
+
 }  // namespace
 
-Pass::Pass(std::string_view name, Stage stage, void (*run)(Rewriter&)) noexcept
-    : name(name), stage(stage), run(run), next_(first_pass) {
-  first_pass = this;
-}
-
-std::vector<const Pass*> Pass::All() {
-  std::vector<const Pass*> all;
-  for (const Pass* pass = first_pass; pass != nullptr; pass = pass->next_) all.push_back(pass);
-  std::sort(all.begin(), all.end(),
-            [](const Pass* a, const Pass* b) { return std::tie(a->stage, a->name) < std::tie(b->stage, b->name); });
-  return all;
-}
-
-Specialized Specialize(const Program& program, Span<const Shape> feed_shapes, bool optimize, Volatility volatility,
-                       KernelEnvironment& environment) {
+Compiled Compile(const Program& program, CompileOptions options, KernelEnvironment& environment) {
   // Copying, inference and planning all recurse into loops.
   RequireStackFor(LoopDepth(program), "loops");
   Inspect(program, "import");
-  for (;;) {
-    Specialized result{program.Clone(), {}};
-    if (optimize) {
-      for (size_t i = 0; i < feed_shapes.size(); ++i) result.program->body().arguments[i]->shape = feed_shapes[i];
-      Rewriter rewriter(*result.program, environment);
-      try {
-        if (!Settle(rewriter, volatility, result.assumptions)) continue;
-        RunPasses(rewriter);
-      } catch (const StatusError& error) {
-        const StatusCode code = error.status().code();
-        if (code == StatusCode::kDeadlineExceeded || code == StatusCode::kCancelled)
-          PinConstants(*result.program, environment.host.derived);
-        throw;
-      }
-      environment.host.derived.UnpinAll();
-    }
-    RequireKernels(*result.program);
-    Inspect(*result.program, "last");
-    int64_t unused = 0;
-    for (Value& value : result.program->values()) {
-      if (value.uses.empty()) value.constant.reset();
-      unused += value.uses.empty() ? 1 : 0;
-    }
-    // A session keeps many plans, and the passes usually leave a tenth of what they were given. For a huge program
-    // the copy would take longer than many runs.
-    constexpr int kLargestCompacted = 50000;
-    if (const int count = result.program->value_count(); unused > count / 2 && count <= kLargestCompacted)
-      result.program = result.program->Clone();
-    return result;
-  }
+  Compiled compiled;
+  do {
+    compiled = {.program = program.Clone()};
+  } while (options.optimize && !Optimize(compiled, options, environment));
+  RequireKernels(*compiled.program);
+  Inspect(*compiled.program, "last");
+  if (IsListed("RUNNEL_DUMP", "last")) std::fputs(compiled.conditions.ToString().c_str(), stderr);
+  Compact(compiled.program);
+  return compiled;
 }
 
 }  // namespace runnel::ir

@@ -61,6 +61,7 @@ class Needs {
     while (!pending_.empty()) {
       const Value* value = pending_.back();
       pending_.pop_back();
+      for (const Value* root : value->sized_by) Add(root);
       if (const Op* op = value->producer) {
         Add(op);
         if (op->body != nullptr) Add(op->body->last->inputs[Op::kFirstCarried + op->inputs.size() + value->index]);

@@ -18,9 +18,9 @@ std::vector<Tensor> EvaluateOp(std::string_view op, const Attrs& attrs, Span<con
 std::vector<Tensor> EvaluateOp(const OpInstance& op, Span<const Tensor> inputs, KernelEnvironment& environment) {
   std::vector<Tensor> outputs(op.output_types.size());
   KernelCall call(op, environment);
-  call.FixShapes();
   // Without kLastUse the call only reads them.
-  for (int i = 0; i < call.num_inputs(); ++i) call.BindInput(i, const_cast<Tensor*>(&inputs[i]));
+  for (int i = 0; i < call.num_inputs(); ++i)
+    call.BindInput(i, const_cast<Tensor*>(&inputs[i]), KernelCall::kFixedShape);
   for (int i = 0; i < call.num_outputs(); ++i) call.BindOutput(i, &outputs[i]);
   call.Run();
   return outputs;

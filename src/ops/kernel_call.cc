@@ -1,6 +1,7 @@
 #include "ops/kernel_call.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace runnel {
 namespace {
@@ -8,7 +9,8 @@ namespace {
 bool IsHalf(DataType type) { return type == DT_HALF || type == DT_BFLOAT16; }
 
 // Larger values are not worth keeping and comparing: the step is prepared on every run instead.
-constexpr int64_t kLargestSeenValue = 64;
+constexpr int64_t kLargestSeenValue = 1024;
+constexpr size_t kMostDerived = 4;
 
 }  // namespace
 
@@ -77,9 +79,9 @@ void KernelCall::BindInput(int i, Tensor* tensor, uint8_t traits) {
   input_traits_[i] = traits;
 }
 
-void KernelCall::BindOutput(int i, Tensor* tensor, uint8_t traits, const Shape* promised) {
+void KernelCall::BindOutput(int i, Tensor* tensor, int slot, const Shape* promised) {
   tensors_[input_traits_.size() + i] = tensor;
-  results_[i].pinned = (traits & kPinned) != 0;
+  results_[i].slot = slot;
   results_[i].promised = promised;
 }
 
@@ -94,17 +96,35 @@ DataType KernelCall::output_type(int i) const {
 void KernelCall::Run() {
   if (widened_ != nullptr) [[unlikely]] {
     RunWidened();
+  } else if ((op_.record->flags & kView) != 0 && IsInSlot(0)) {
+    RunView();
   } else {
     RunKernel();
   }
 }
 
+void KernelCall::RunView() {
+  const bool is_current = prepared_ && !InputsChanged();
+  if (is_current && outputs_[0]->data() == input(0).data()) return;
+  if (!is_current) Prepare();
+  const Shape& shape = results_[0].shape;
+  *outputs_[0] = shape.unknown_rank() ? input(0) : input(0).Reshaped(TensorShape::From(shape));
+}
+
+Tensor& KernelCall::Place(int i, const TensorShape& shape) {
+  const DataType type = op_.output_types[i];
+  void* data = environment_.slots.Take(results_[i].slot, CheckedMul(shape.num_elements(), DataTypeSize(type)));
+  return *tensors_[input_traits_.size() + i] = Tensor(type, shape, data, nullptr);
+}
+
 void KernelCall::RunKernel() {
   const int outputs = static_cast<int>(results_.size());
-  for (int i = 0; i < outputs; ++i) {
-    if (!IsPinned(i)) outputs_[i]->Release();
-  }
   if (!prepared_ || InputsChanged()) Prepare();
+  for (int i = 0; i < outputs; ++i) {
+    const Result& result = results_[i];
+    if (result.bytes < 0 || outputs_[i]->data() != environment_.slots.Take(result.slot, result.bytes))
+      outputs_[i]->Release();
+  }
   if (kernel_) {
     kernel_(*this);
   } else {
@@ -125,8 +145,8 @@ void KernelCall::RunWidened() {
   RunKernel();
   for (int i = 0; i < num_outputs(); ++i) {
     Tensor& result = *tensors_[inputs + i];
-    if (results_[i].pinned) {
-      CastElements(wide[inputs + i], result);
+    if (results_[i].slot != kNoSlot) {
+      CastElements(wide[inputs + i], Place(i, wide[inputs + i].shape()));
     } else {
       result = CastTo(wide[inputs + i], RuntimeType(op_.output_types[i]));
     }
@@ -135,8 +155,8 @@ void KernelCall::RunWidened() {
 }
 
 bool KernelCall::InputsChanged() const {
-  for (size_t i = 0; i < seen_shapes_.size(); ++i) {
-    if (!inputs_[i]->shape().IsSameSize(seen_shapes_[i])) return true;
+  for (const auto& [i, shape] : seen_shapes_) {
+    if (!inputs_[i]->shape().IsSameSize(shape)) return true;
   }
   return std::any_of(seen_values_.begin(), seen_values_.end(), [&](const SeenValue& seen) {
     return seen.value.data() == nullptr || !SameContents(seen.value, *inputs_[seen.input]);
@@ -148,11 +168,11 @@ void KernelCall::Prepare() {
   prepared_ = false;
   preparing_ = true;
   seen_values_.clear();
-  if (!shapes_fixed_) {
-    seen_shapes_.resize(num_inputs());
-    for (int i = 0; i < num_inputs(); ++i) seen_shapes_[i] = input(i).shape();
+  seen_shapes_.clear();
+  for (int i = 0; i < num_inputs(); ++i) {
+    if ((input_traits_[i] & kFixedShape) == 0) seen_shapes_.push_back({i, input(i).shape()});
   }
-  for (Result& result : results_) result.shape = Shape();
+  for (Result& result : results_) result = {.promised = result.promised, .slot = result.slot};
   if (record.shape != nullptr) {
     RuleContext context(*this);
     record.shape(context);
@@ -199,6 +219,11 @@ Tensor& KernelCall::AllocateOutput(int i) {
   const Shape& shape = results_[i].shape;
   if (!shape.IsFullyDefined()) Fail(StatusCode::kInternal, "the shape rule left output {} as {}", i, shape);
   const DataType type = RuntimeType(output_type(i));
+  if (IsInSlot(i)) {
+    Tensor& placed = Place(i, TensorShape::From(shape));
+    results_[i].bytes = placed.NumElements() * DataTypeSize(type);
+    return placed;
+  }
   if (i == 0 && (op_.record->flags & kInPlace) != 0) {
     for (int from = 0; from < num_inputs(); ++from) {
       const Tensor& spent = input(from);
@@ -214,30 +239,25 @@ Tensor& KernelCall::AllocateOutput(int i) {
 
 Tensor& KernelCall::output(int i, const TensorShape& shape) {
   CheckPromise(i, shape);
-  if (!IsPinned(i)) *outputs_[i] = Tensor(RuntimeType(output_type(i)), shape);
-  return *outputs_[i];
+  results_[i].bytes = -1;
+  return IsInSlot(i) ? Place(i, shape) : (*outputs_[i] = Tensor(RuntimeType(output_type(i)), shape));
 }
 
 void KernelCall::set_output(int i, Tensor tensor) {
   const DataType type = RuntimeType(output_type(i));
   Require(tensor.dtype() == type, "output {} must be {}, but is {}", i, type, tensor.dtype());
   CheckPromise(i, tensor.shape());
-  if (IsPinned(i)) {
-    CopyElements(type, outputs_[i]->data(), tensor.data(), tensor.NumElements());
+  if (IsInSlot(i)) {
+    // It may be a part of what the kernel has written to the slot.
+    void* data = output(i, tensor.shape()).data();
+    if (tensor.NumElements() > 0 && data != tensor.data()) std::memmove(data, tensor.data(), ByteSize(tensor));
   } else {
-    // A tensor without a buffer borrows an arena's memory, which later steps reuse.
+    // A tensor without a buffer borrows a slot's memory, which later steps reuse.
     *outputs_[i] = tensor.buffer() != nullptr ? std::move(tensor) : DeepCopy(tensor);
   }
 }
 
-void* KernelCall::Scratch(size_t bytes) {
-  Tensor& scratch = environment_.scratch;
-  if (scratch.data() == nullptr || static_cast<size_t>(scratch.NumElements()) < bytes) {
-    scratch.Release();
-    scratch = Tensor(DT_UINT8, {static_cast<int64_t>(bytes)});
-  }
-  return scratch.data();
-}
+void* KernelCall::Scratch(size_t bytes) { return environment_.scratch.Take(0, static_cast<int64_t>(bytes)); }
 
 std::vector<Tensor> KernelCall::Call(const FunctionAttr& function, Span<const Tensor> arguments) {
   return environment_.host.Call(function, arguments, environment_);
@@ -247,7 +267,10 @@ std::shared_ptr<const void> KernelCall::FindDerived(Span<const Tensor> sources, 
                                                     FunctionRef<std::shared_ptr<const void>()> make) {
   std::string full_key = Format("{}:{}", key.size(), key);
   for (const Tensor& source : sources) AppendTensorKey(source, full_key);
-  return environment_.host.derived.FindOrMake(full_key, make);
+  std::shared_ptr<const void> found = environment_.host.derived.FindOrMake(full_key, make);
+  std::erase(derived_, found);
+  if (derived_.size() == kMostDerived) derived_.erase(derived_.begin());
+  return derived_.emplace_back(std::move(found));
 }
 
 void* KernelCall::FindNodeState(FunctionRef<std::shared_ptr<void>()> make) {

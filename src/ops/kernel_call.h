@@ -10,6 +10,7 @@
 #include "ops/op.h"
 #include "ops/resources.h"
 #include "ops/run_control.h"
+#include "ops/slots.h"
 
 namespace runnel {
 
@@ -46,7 +47,7 @@ class KernelHost {
 
 // What the kernels of one run share. For one thread at a time.
 struct KernelEnvironment {
-  explicit KernelEnvironment(KernelHost& host) : host(host) {}
+  explicit KernelEnvironment(KernelHost& host) : host(host) { scratch.Provide(1); }
 
   ResourceManager& RunResources();
   // Drops the resources of the run that has ended.
@@ -57,7 +58,8 @@ struct KernelEnvironment {
   KernelEnvironment* caller = nullptr;  // Set inside a function call, whose run is the caller's.
   int call_depth = 0;
   NodeStates* node_states = &host.node_states;  // Inside a function call, the function's own.
-  Tensor scratch;
+  Slots slots;
+  Slots scratch;  // Only one.
   std::unique_ptr<ResourceManager> own_run_resources;
 };
 
@@ -65,12 +67,14 @@ struct KernelEnvironment {
 // shape, or a value that they looked at, has changed. For one thread at a time.
 class KernelCall final : public KernelContext {
  public:
-  // What a plan knows of an input or an output.
+  // What a plan knows of an input.
   enum Trait : uint8_t {
-    kConstant = 1 << 0,  // Input: the same on every run.
-    kLastUse = 1 << 1,   // Input: may be moved from.
-    kPinned = 1 << 2,    // Output: already points at its place in an arena.
+    kConstant = 1 << 0,  // The same on every run.
+    kLastUse = 1 << 1,   // May be moved from.
+    kFixedShape = 1 << 2,
   };
+
+  static constexpr int kNoSlot = -1;
 
   // `op` and `environment` must outlive the call.
   KernelCall(const OpInstance& op, KernelEnvironment& environment);
@@ -79,10 +83,9 @@ class KernelCall final : public KernelContext {
 
   // The tensors must stay where they are while the call is used; their contents may change between runs.
   void BindInput(int i, Tensor* tensor, uint8_t traits = 0);
-  // A result that contradicts `promised`, on which later steps rely, is an error.
-  void BindOutput(int i, Tensor* tensor, uint8_t traits = 0, const Shape* promised = nullptr);
-  // Declares that no input's shape ever changes.
-  void FixShapes() { shapes_fixed_ = true; }
+  // A result that contradicts `promised`, on which later steps rely, is an error. With a slot, the tensor only borrows
+  // the memory of that or, for a view, of input 0.
+  void BindOutput(int i, Tensor* tensor, int slot = kNoSlot, const Shape* promised = nullptr);
 
   // Throws without naming the node.
   void Run();
@@ -115,7 +118,12 @@ class KernelCall final : public KernelContext {
   struct Result {
     Shape shape;  // From the rule.
     const Shape* promised = nullptr;
-    bool pinned = false;
+    int slot = kNoSlot;
+    int64_t bytes = -1;  // While the tensor in a slot has the rule's shape.
+  };
+  struct SeenShape {
+    int input;
+    TensorShape shape;
   };
   struct SeenValue {
     int input;
@@ -132,20 +140,24 @@ class KernelCall final : public KernelContext {
   void RunKernel();
   void RunWidened();
   void CheckPromise(int i, const Shape& shape) const;
-  // Whether the kernel writes straight into an arena.
-  bool IsPinned(int i) const { return results_[i].pinned && widened_ == nullptr; }
+  void RunView();
+  // Whether the kernel writes straight into a slot.
+  bool IsInSlot(int i) const { return results_[i].slot != kNoSlot && widened_ == nullptr; }
+  // Points the bound tensor of output i at its slot.
+  Tensor& Place(int i, const TensorShape& shape);
 
   const OpInstance& op_;
   KernelEnvironment& environment_;
   Kernel kernel_;
   bool prepared_ = false;
   bool preparing_ = false;
-  bool shapes_fixed_ = false;
   std::vector<Tensor*> tensors_;  // Inputs, then outputs.
   std::vector<uint8_t> input_traits_;
   std::vector<Result> results_;
-  std::vector<TensorShape> seen_shapes_;
+  std::vector<SeenShape> seen_shapes_;
   std::vector<SeenValue> seen_values_;
+  // The last few, so that requests whose shapes want different layouts do not pack the weights each time.
+  std::vector<std::shared_ptr<const void>> derived_;
   void* node_state_ = nullptr;
   std::unique_ptr<Widened> widened_;
 };

@@ -135,8 +135,8 @@ EagerContext::Prepared& EagerContext::Borrow(const std::shared_ptr<const OpDef>&
 void EagerContext::Execute(const std::shared_ptr<const OpDef>& op, const Attrs& attrs, Span<const Tensor* const> inputs,
                            FunctionRef<Span<Tensor* const>(int)> place_results) {
   const auto give_back = [](Prepared* prepared) {
-    Tensor& scratch = prepared->environment.scratch;
-    if (scratch.NumElements() > kMostIdleScratchBytes) scratch.Release();
+    Slots& scratch = prepared->environment.scratch;
+    if (scratch.capacity(0) > kMostIdleScratchBytes) scratch.Release();
     prepared->busy.store(false, std::memory_order_release);
   };
   try {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/stack.h"
-#include "compiler/flops.h"
-#include "compiler/inference.h"
+#include "compiler/infer/inference.h"
+#include "compiler/lower/flops.h"
 #include "ops/stored_inputs.h"
 #include "runtime/overtaking.h"
 
@@ -41,7 +41,7 @@ Executor::Executor(const ir::Plan& plan, KernelEnvironment& environment)
       instructions_(plan.steps.size()) {
   // Reserved exactly, since the kernels keep pointers into them.
   heap_tensors_.reserve(std::ranges::count(plan.homes, Home::Kind::kHeap, &Home::kind));
-  arena_tensors_.reserve(std::ranges::count(plan.homes, Home::Kind::kArena, &Home::kind));
+  slot_tensors_.reserve(std::ranges::count(plan.homes, Home::Kind::kSlot, &Home::kind));
   calls_.reserve(plan.steps.size());
   for (const Value& value : plan.program->values()) {
     const Home::Kind kind = plan.homes[value.id].kind;
@@ -49,9 +49,8 @@ Executor::Executor(const ir::Plan& plan, KernelEnvironment& environment)
       places_[value.id] = const_cast<Tensor*>(&*value.constant);  // Only heap values are ever moved from.
     } else if (kind == Home::Kind::kHeap) {
       places_[value.id] = &heap_tensors_.emplace_back();
-    } else if (kind == Home::Kind::kArena) {
-      places_[value.id] = &arena_tensors_.emplace_back();
-      arena_values_.push_back(&value);
+    } else if (kind == Home::Kind::kSlot) {
+      places_[value.id] = &slot_tensors_.emplace_back();
     }
   }
   for (size_t i = 0; i < plan.steps.size(); ++i) {
@@ -67,23 +66,20 @@ void Executor::BindKernel(const ir::Step& step, Instruction& instruction) {
   instruction.first_drop = static_cast<int>(drops_.size());
   for (int i = 0; i < std::ssize(op.inputs); ++i) {
     const Fate fate = plan_.fates[step.first_fate + i];
-    const bool constant = plan_.homes[op.inputs[i]->id].kind == Home::Kind::kConstant;
-    call.BindInput(i, &At(op.inputs[i]),
-                   constant              ? KernelCall::kConstant
-                   : fate == Fate::kTake ? KernelCall::kLastUse
-                                         : 0);
+    const Value& input = *op.inputs[i];
+    call.BindInput(i, &At(&input),
+                   (plan_.homes[input.id].kind == Home::Kind::kConstant ? KernelCall::kConstant : 0) |
+                       (fate == Fate::kTake ? KernelCall::kLastUse : 0) |
+                       (input.shape.IsFullyDefined() ? KernelCall::kFixedShape : 0));
     if (fate != Fate::kRead) drops_.push_back(&At(op.inputs[i]));
   }
   for (int i = 0; i < std::ssize(op.outputs); ++i) {
     const Value& output = *op.outputs[i];
-    const bool pinned = plan_.homes[output.id].kind == Home::Kind::kArena;
-    call.BindOutput(i, &At(&output), pinned ? KernelCall::kPinned : 0,
-                    output.shape.unknown_rank() ? nullptr : &output.shape);
-    if (!pinned && output.uses.empty()) drops_.push_back(&At(&output));
+    const Home& home = plan_.homes[output.id];
+    call.BindOutput(i, &At(&output), home.slot, output.shape.unknown_rank() ? nullptr : &output.shape);
+    if (home.kind == Home::Kind::kHeap && output.uses.empty()) drops_.push_back(&At(&output));
   }
   instruction.end_drop = static_cast<int>(drops_.size());
-  if (std::ranges::all_of(op.inputs, [](const Value* input) { return input->shape.IsFullyDefined(); }))
-    call.FixShapes();
 }
 
 void Executor::MarkGuards() {
@@ -99,14 +95,6 @@ void Executor::MarkGuards() {
   }
 }
 
-void Executor::MoveArena(void* arena) {
-  for (const Value* value : arena_values_) {
-    At(value) = Tensor(value->type, TensorShape::From(value->shape),
-                       static_cast<char*>(arena) + plan_.homes[value->id].offset, nullptr);
-  }
-  arena_ = arena;
-}
-
 void Executor::DropHeap() {
   for (Tensor& tensor : heap_tensors_) tensor.Release();
 }
@@ -119,9 +107,9 @@ Tensor Executor::Take(const ir::Step& step, int i) const {
   return tensor;
 }
 
-void Executor::Run(void* arena, Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
+void Executor::Run(Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
                    RunObserver* observer) {
-  if (arena != arena_) MoveArena(arena);
+  environment_.slots.Provide(plan_.likely_slot_bytes.size());
   observer_ = observer;
   const int last = static_cast<int>(plan_.steps.size()) - 1;
   try {
@@ -167,17 +155,20 @@ void Executor::Execute(int begin, int end) {
 }
 
 void Executor::RunObserved(KernelCall& call) {
+  // Sizes, and views within a slot, are bookkeeping.
+  const auto is_reported = [&](const Op& op) {
+    return op.as<ir::Sizes>() == nullptr && !(op.has(kView) && plan_.homes[op.output()->id].kind == Home::Kind::kSlot);
+  };
   if (producing_steps_.empty()) {
     producing_steps_.assign(places_.size(), -1);
-    int step = 0;
-    for (const Op* op : plan_.program->Ops()) {
-      const bool has_step = plan_.steps[step].op == op;
-      for (const Value* output : op->outputs)
-        producing_steps_[output->id] = has_step ? step : producing_steps_[op->inputs[0]->id];
-      step += has_step ? 1 : 0;
+    for (int step = 0; step < std::ssize(plan_.steps); ++step) {
+      const Op& op = *plan_.steps[step].op;
+      for (const Value* output : op.outputs)
+        producing_steps_[output->id] = is_reported(op) ? step : op.has(kView) ? producing_steps_[op.inputs[0]->id] : -1;
     }
   }
   const Op& op = *plan_.steps[current_].op;
+  if (!is_reported(op)) return call.Run();
   std::vector<const Tensor*> inputs;
   std::vector<const Tensor*> outputs;
   std::vector<int> producers;
@@ -186,10 +177,11 @@ void Executor::RunObserved(KernelCall& call) {
     producers.push_back(producing_steps_[input->id]);
   }
   for (const Value* output : op.outputs) outputs.push_back(&At(output));
-  StepReport report{current_, op.type(), op.name, op.fused_nodes, inputs, outputs, producers, ir::FlopsOf(op)};
+  StepReport report{current_, op.type(), op.name, op.fused_nodes, inputs, outputs, producers};
   report.start = std::chrono::steady_clock::now();
   call.Run();
   report.end = std::chrono::steady_clock::now();
+  report.flops = outputs.empty() ? 0 : ir::FlopsOf(op, inputs, *outputs[0]);
   observer_->StepEnded(report);
 }
 
@@ -235,7 +227,7 @@ void Executor::RunLoop(int index) {
   EnterLoop(index);
   do {
     Execute(index + 1, plan_.steps[index].end - 1);
-  } while (EndTurn(index));
+  } while (EndIteration(index));
 }
 
 void Executor::EnterLoop(int index) {
@@ -243,7 +235,7 @@ void Executor::EnterLoop(int index) {
   for (const Value* argument : start.op->body->arguments) At(argument) = Take(start, argument->index);
 }
 
-bool Executor::EndTurn(int index) {
+bool Executor::EndIteration(int index) {
   const ir::Step& start = plan_.steps[index];
   const ir::Step& repeat = plan_.steps[start.end - 1];
   // The plan may have been made on a thread with a larger stack.

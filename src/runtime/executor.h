@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/plan.h"
+#include "compiler/bind/plan.h"
 #include "ops/kernel_call.h"
 #include "runtime/run_observer.h"
 
@@ -19,9 +19,8 @@ class Executor {
   Executor(const ir::Plan& plan, KernelEnvironment& environment);
   Executor(const Executor&) = delete;
 
-  // `arena` is aligned, has the plan's size, and holds nothing between runs. Errors name the node.
-  void Run(void* arena, Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
-           RunObserver* observer);
+  // Errors name the node.
+  void Run(Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results, RunObserver* observer);
 
  private:
   class Overtaking;
@@ -40,7 +39,6 @@ class Executor {
   Tensor Take(const ir::Step& step, int i) const;
   void BindKernel(const ir::Step& step, Instruction& instruction);
   void MarkGuards();
-  void MoveArena(void* arena);
   void DropHeap();
 
   void Execute(int begin, int end);
@@ -50,20 +48,18 @@ class Executor {
   void RunLoop(int index);
   void EnterLoop(int index);
   // Hands on the carried values and returns true, or sets the loop's results.
-  bool EndTurn(int index);
+  bool EndIteration(int index);
 
   const ir::Plan& plan_;
   KernelEnvironment& environment_;
   const bool may_keep_feeds_;
   std::vector<Tensor> heap_tensors_;
-  std::vector<Tensor> arena_tensors_;
-  std::vector<const ir::Value*> arena_values_;
+  std::vector<Tensor> slot_tensors_;
   std::vector<Tensor*> places_;  // By value id.
   std::vector<KernelCall> calls_;
   std::vector<Instruction> instructions_;  // By step.
   std::vector<Tensor*> drops_;
-  std::vector<Tensor> carried_;  // Between two turns of a loop.
-  void* arena_ = nullptr;
+  std::vector<Tensor> carried_;  // Between two iterations of a loop.
   int current_ = 0;
   RunObserver* observer_ = nullptr;
   std::vector<int> producing_steps_;  // By value id, once there has been an observer.

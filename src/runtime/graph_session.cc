@@ -76,16 +76,15 @@ class GraphSession::Impl final : public KernelHost {
       binding->request = entry.request;
     }
     try {
-      workspace->Run(*binding, feeds, FeedOwner::kCaller, results,
-                     settings.observer != nullptr ? settings.observer : profile_.get());
+      binding->executor.Run(feeds, FeedOwner::kCaller, results,
+                            settings.observer != nullptr ? settings.observer : profile_.get());
     } catch (...) {
       const std::shared_ptr<const Request> request = binding->request;
       workspace->Sweep(retirements_);
       request->RethrowWithHint(feeds);
     }
     for (Tensor* result : results) Detach(*result, feeds);
-    // Only now, so that a new plan has taken over the packed weights of the one that it replaces.
-    workspace->Sweep(retirements_);
+    End(*workspace);
   }
 
   void RunPart(const ir::Part& part, Span<const Tensor* const> feeds, Span<Tensor* const> results) {
@@ -95,10 +94,10 @@ class GraphSession::Impl final : public KernelHost {
     const Entry entry = FindEntry(KeyOf(part), [&] {
       return Entry{nullptr, PlansOf(ir::Import(*graph, ir::SourceOfPart(*graph, part, derived), derived))};
     });
-    workspace->Run(workspace->Bind(entry.plans->Find(feeds, workspace->environment)), feeds, FeedOwner::kLibrary,
-                   results, profile_.get());
+    workspace->Bind(entry.plans->Find(feeds, workspace->environment))
+        .executor.Run(feeds, FeedOwner::kLibrary, results, profile_.get());
     for (Tensor* result : results) Detach(*result, {});
-    workspace->Sweep(retirements_);
+    End(*workspace);
   }
 
   std::vector<Tensor> Call(const FunctionAttr& function, Span<const Tensor> arguments,
@@ -130,8 +129,8 @@ class GraphSession::Impl final : public KernelHost {
     std::vector<Tensor*> places;
     for (Tensor& result : results) places.push_back(&result);
     const FeedOwner owner = settings_.eager && caller.call_depth == 0 ? FeedOwner::kCaller : FeedOwner::kLibrary;
-    workspace->Run(workspace->Bind(entry.plans->Find(feeds, workspace->environment)), feeds, owner, places, nullptr);
-    workspace->Sweep(retirements_);
+    workspace->Bind(entry.plans->Find(feeds, workspace->environment)).executor.Run(feeds, owner, places, nullptr);
+    End(*workspace);
     return results;
   }
 
@@ -189,14 +188,19 @@ class GraphSession::Impl final : public KernelHost {
     return workspace;
   }
 
+  void End(Workspace& workspace) {
+    // Only now, so that a new plan has taken over the packed weights of the one that it replaces.
+    if (workspace.Sweep(retirements_)) workspaces_.SweepIdle(retirements_);
+    if (workspace.Tidy()) workspaces_.ClearUnused();
+  }
+
   Workspace::Binding* FindRecent(const Workspace& workspace, const RunSpec& spec,
                                  Span<const Tensor* const> feeds) const {
-    const auto fits = [](const Shape& shape, const Tensor* feed) { return shape == feed->shape(); };
     for (Workspace::Binding* binding : workspace.recent()) {
       const Request* request = binding != nullptr ? binding->request.get() : nullptr;
       if (request == nullptr || !request->Matches(spec) || request->edit_count != graph->edit_count()) continue;
       request->CheckFeeds(feeds);
-      if (std::ranges::equal(binding->plan->feed_shapes, feeds, fits) && binding->plan->Admit()) return binding;
+      if (binding->Serves(feeds) && binding->plan->Admit()) return binding;
     }
     return nullptr;
   }
@@ -223,11 +227,13 @@ class GraphSession::Impl final : public KernelHost {
   Entry Compile(const RunSpec& spec) {
     auto request = std::make_shared<const Request>(*graph, spec);
     ir::Source source = ir::SourceOfGraph(*graph, request->feeds, request->fetches, request->targets, derived);
-    return {request, PlansOf(ir::Import(*graph, std::move(source), derived))};
+    std::vector<Shape> declared;
+    for (const Request::Input& input : request->inputs) declared.push_back(input.declared);
+    return {request, PlansOf(ir::Import(*graph, std::move(source), derived), std::move(declared))};
   }
 
-  std::shared_ptr<PlanCache> PlansOf(std::unique_ptr<ir::Program> program) {
-    return std::make_shared<PlanCache>(std::move(program), settings_.optimize, retirements_);
+  std::shared_ptr<PlanCache> PlansOf(std::unique_ptr<ir::Program> program, std::vector<Shape> declared = {}) {
+    return std::make_shared<PlanCache>(std::move(program), std::move(declared), settings_.optimize, retirements_);
   }
 
   std::shared_ptr<NodeStates> StatesOf(const std::string& function, const std::string& key) {

@@ -73,7 +73,7 @@ bool Executor::Overtaking::AdvanceStep(int index) {
 bool Executor::Overtaking::AdvanceLoop(int index) {
   const int repeat = steps_[index].end - 1;
   while (AdvanceRegion(index + 1, repeat) && AreInputsComputed(repeat)) {
-    if (!executor_.EndTurn(index)) return true;
+    if (!executor_.EndIteration(index)) return true;
     SetStates(index + 1, repeat, State::kNew);
     // The loop may be watching for something that follows a waiter.
     if (!waiters_.empty()) break;

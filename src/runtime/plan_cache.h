@@ -6,64 +6,83 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 #include <vector>
 
-#include "compiler/plan.h"
-#include "compiler/speculation.h"
+#include "compiler/bind/plan.h"
+#include "compiler/pipeline.h"
 
 namespace runnel {
 
-struct CachedPlan {
-  CachedPlan(std::unique_ptr<ir::Program> program, std::vector<ir::Assumption> assumed, std::vector<Shape> shapes)
-      : plan(std::move(program)), assumptions(std::move(assumed)), feed_shapes(std::move(shapes)) {}
+// What a plan takes for granted of one feed: the shape that it was declared with or, if it has another, only its rank.
+class FeedPattern {
+ public:
+  // Takes nothing for granted.
+  FeedPattern() = default;
+  FeedPattern(const Shape& declared, const TensorShape& fed);
 
-  // Whether it may run now. Counts the run if so.
+  // Whether that feed would give the same pattern.
+  bool Matches(const TensorShape& fed) const;
+  const Shape& shape() const { return shape_; }
+
+ private:
+  Shape declared_;
+  Shape shape_;
+};
+
+struct CachedPlan {
+  CachedPlan(ir::Compiled compiled, std::vector<FeedPattern> of_feeds);
+
+  // Whether these feeds would have been compiled to this plan.
+  bool Serves(Span<const Tensor* const> feeds) const;
+  // Whether it is in its cache, and the variables are as it assumes.
+  bool IsCurrent() const;
+  // The same, and counts a run if so.
   bool Admit();
 
   const ir::Plan plan;
   const std::vector<ir::Assumption> assumptions;
-  const std::vector<Shape> feed_shapes;
+  const std::vector<FeedPattern> patterns;
+  const ir::SizeConditions conditions;
   std::atomic<bool> retired{false};  // Out of its cache, so whoever holds it should let go.
   std::atomic<int> runs{0};          // Roughly, and only the first few.
 };
 
-// Each set of feed shapes gets a plan of its own. Where runs cost little beside compiling, only the first few do, and
-// the rest share one for partial shapes. Safe from many threads.
+// One plan serves every size. There are several only where requests differ in rank, or in the answer to a question that
+// the compiler had to ask of their sizes. Safe from many threads.
 class PlanCache {
  public:
-  // `retirements` is raised whenever a plan retires, and outlives the cache.
-  PlanCache(std::unique_ptr<ir::Program> program, bool optimize, std::atomic<uint64_t>& retirements);
+  // `declared` has a shape for each argument, or is empty. `retirements` is raised whenever a plan retires, and
+  // outlives the cache.
+  PlanCache(std::unique_ptr<ir::Program> program, std::vector<Shape> declared, bool optimize,
+            std::atomic<uint64_t>& retirements);
   ~PlanCache();
 
   const std::vector<ir::Value*>& arguments() const { return program_->body().arguments; }
   size_t result_count() const { return program_->body().last->inputs.size(); }
-  // An admitted plan. The feeds have the right types.
+  // An admitted plan. The feeds have the right types. A caller whose plan exists never waits for a compilation.
   std::shared_ptr<CachedPlan> Find(Span<const Tensor* const> feeds, KernelEnvironment& environment);
 
  private:
-  struct Exact {
-    std::shared_ptr<CachedPlan> plan;
-    uint64_t last_use = 0;
-  };
+  using Plans = std::vector<std::shared_ptr<CachedPlan>>;
 
-  std::shared_ptr<CachedPlan> Refresh(std::shared_ptr<CachedPlan>& plan, const std::vector<Shape>& shapes,
-                                      KernelEnvironment& environment);
-  void LearnFromFailure(const CachedPlan& plan);
-  void Retire(std::shared_ptr<CachedPlan>& plan);
+  // Null if there is none.
+  std::shared_ptr<CachedPlan> FindCompiled(Span<const Tensor* const> feeds);
+  // Takes out the plans whose assumptions have failed, and learns from them.
+  Plans RetireStale();
+  void Retire(CachedPlan& plan);
 
   const std::unique_ptr<const ir::Program> program_;
+  std::vector<Shape> declared_;
   const bool optimize_;
   std::atomic<uint64_t>& retirements_;
 
-  std::mutex mutex_;
-  std::map<std::vector<int64_t>, Exact> exact_;  // By ranks and dimensions.
-  std::shared_ptr<CachedPlan> general_;
-  std::vector<Shape> common_shapes_;  // Of all the feeds seen.
-  uint64_t clock_ = 0;
-  bool runs_are_costly_ = false;
+  std::mutex plans_mutex_;
+  Plans plans_;  // The one that was found last comes first.
+
+  // Held while compiling, and for what follows. Taken before the other.
+  std::mutex compile_mutex_;
   ir::Volatility volatility_;
-  std::map<std::pair<const Resource*, bool>, int> failures_;  // Of assumptions, by variable and kind.
+  std::map<std::pair<const Resource*, bool>, int> failures_;  // Of assumptions in a row, by variable and kind.
 };
 
 }  // namespace runnel

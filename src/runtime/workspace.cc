@@ -14,27 +14,39 @@ Workspace::Binding& Workspace::Bind(std::shared_ptr<CachedPlan> plan) {
   return binding;
 }
 
-void Workspace::Run(Binding& binding, Span<const Tensor* const> feeds, FeedOwner owner, Span<Tensor* const> results,
-                    RunObserver* observer) {
-  const int64_t bytes = binding.plan->plan.arena_bytes;
-  if (arena_.NumElements() < bytes) {
-    arena_ = Tensor();
-    arena_ = Tensor(DT_UINT8, {bytes});
-  }
-  binding.executor.Run(arena_.data(), feeds, owner, results, observer);
+bool Workspace::Binding::Serves(Span<const Tensor* const> feeds) {
+  const auto is_same = [](const TensorShape& shape, const Tensor* feed) { return shape.IsSameSize(feed->shape()); };
+  if (std::ranges::equal(served_shapes, feeds, is_same)) return true;
+  if (!plan->Serves(feeds)) return false;
+  served_shapes.clear();
+  for (const Tensor* feed : feeds) served_shapes.push_back(feed->shape());
+  return true;
 }
 
-void Workspace::Sweep(uint64_t retirements) {
-  if (std::exchange(retirements_, retirements) == retirements) return;
+bool Workspace::Tidy() {
+  // Enough runs to show the sizes that traffic brings, and to make reading the clock cost nothing.
+  constexpr uint64_t kRunsInPeriod = 32;
+  if (++runs_ % kRunsInPeriod != 0) return false;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - tidied_at_ < std::chrono::seconds(1)) return false;
+  tidied_at_ = now;
+  environment.slots.Tidy();
+  environment.scratch.Tidy();
+  return true;
+}
+
+bool Workspace::Sweep(uint64_t retirements) {
+  if (std::exchange(retirements_, retirements) == retirements) return false;
   std::ranges::fill(recent_, nullptr);
   std::erase_if(bindings_, [](const auto& entry) { return entry.first->retired.load(); });
+  return true;
 }
 
 void Workspace::Clear() {
   std::ranges::fill(recent_, nullptr);
   bindings_.clear();
-  arena_ = Tensor();
-  environment.scratch = Tensor();
+  environment.slots.Release();
+  environment.scratch.Release();
 }
 
 void Workspaces::GiveBack::operator()(Workspace* workspace) const {
@@ -60,6 +72,14 @@ Workspaces::Loan Workspaces::Borrow() {
 void Workspaces::SweepIdle(uint64_t retirements) {
   for (Workspace* workspace = first_; workspace != nullptr; workspace = workspace->next_) {
     if (!workspace->busy_.exchange(true)) Loan(workspace)->Sweep(retirements);
+  }
+}
+
+void Workspaces::ClearUnused() {
+  for (Workspace* workspace = first_; workspace != nullptr; workspace = workspace->next_) {
+    if (workspace->busy_.exchange(true)) continue;
+    const Loan loan(workspace);
+    if (std::exchange(workspace->runs_when_seen_, workspace->runs_) == workspace->runs_) workspace->Clear();
   }
 }
 

@@ -12,6 +12,22 @@ HWY_BEFORE_NAMESPACE();
 namespace runnel::simd::HWY_NAMESPACE {
 namespace {
 
+// These two give the nearest number of the type, or the even one of two.
+HWY_INLINE Floats RoundToHalf(Floats x) {
+  const Floats infinity = Splat(std::numeric_limits<float>::infinity());
+  const Floats size = hn::Abs(x);
+  // Adding this leaves 11 bits, or the fewer that a denormal half has.
+  const Floats shifter = hn::Max(hn::And(size, infinity), Splat(0x1p-14F)) * Splat(0x1p13F);
+  return hn::CopySignToAbs(hn::IfThenElse(size >= Splat(65520), infinity, (size + shifter) - shifter), x);
+}
+
+HWY_INLINE Floats RoundToBfloat16(Floats x) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  const auto bits = hn::BitCast(words, x);
+  const auto raised = bits + hn::Set(words, 0x7FFF) + hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+  return hn::IfThenElse(x == x, hn::BitCast(FloatTag(), hn::And(raised, hn::Set(words, 0xFFFF0000))), x);
+}
+
 #define RUNNEL_DEFINE(name, cycles, expression) \
   HWY_INLINE Floats Apply##name(Floats x, [[maybe_unused]] Floats y) { return expression; }
 RUNNEL_UNARY_FUNCTIONS(RUNNEL_DEFINE)

@@ -7,29 +7,36 @@
 namespace runnel::simd {
 
 // X(name, cycles for 16 elements, expression of the vector x).
-#define RUNNEL_UNARY_FUNCTIONS(X)      \
-  X(Copy, 2, x)                        \
-  X(Neg, 2, hn::Neg(x))                \
-  X(Abs, 2, hn::Abs(x))                \
-  X(Square, 2, (x * x))                \
-  X(Sqrt, 10, hn::Sqrt(x))             \
-  X(Rsqrt, 16, Splat(1) / hn::Sqrt(x)) \
-  X(Reciprocal, 6, Splat(1) / x)       \
-  X(Floor, 2, hn::Floor(x))            \
-  X(Ceil, 2, hn::Ceil(x))              \
-  X(Round, 2, hn::Round(x))            \
-  X(Exp, 14, Exp(x))                   \
-  X(Log, 20, Log(x))                   \
-  X(Log1p, 28, Log1p(x))               \
-  X(Sigmoid, 16, Sigmoid(x))           \
-  X(Tanh, 12, Tanh(x))                 \
-  X(Erf, 14, Erf(x))                   \
-  X(Erfc, 28, Erfc(x))                 \
-  X(Relu, 2, Relu(x))                  \
-  X(Relu6, 2, Clip(x, 0, 6))           \
-  X(Elu, 14, Elu(x))                   \
-  X(Selu, 14, Selu(x))                 \
-  X(Softplus, 40, Softplus(x))         \
+#define RUNNEL_UNARY_FUNCTIONS(X)           \
+  X(Copy, 2, x)                             \
+  X(Neg, 2, hn::Neg(x))                     \
+  X(Abs, 2, hn::Abs(x))                     \
+  X(Square, 2, (x * x))                     \
+  X(Sqrt, 10, hn::Sqrt(x))                  \
+  X(Rsqrt, 16, Splat(1) / hn::Sqrt(x))      \
+  X(Reciprocal, 6, Splat(1) / x)            \
+  X(Floor, 2, hn::Floor(x))                 \
+  X(Ceil, 2, hn::Ceil(x))                   \
+  X(Round, 2, hn::Round(x))                 \
+  X(Exp, 14, Exp(x))                        \
+  X(Log, 20, Log(x))                        \
+  X(Log1p, 28, Log1p(x))                    \
+  X(Sigmoid, 16, Sigmoid(x))                \
+  X(Tanh, 12, Tanh(x))                      \
+  X(Erf, 14, Erf(x))                        \
+  X(Erfc, 28, Erfc(x))                      \
+  X(Relu, 2, Relu(x))                       \
+  X(Relu6, 2, Clip(x, 0, 6))                \
+  X(Elu, 14, Elu(x))                        \
+  X(Selu, 14, Selu(x))                      \
+  X(Softplus, 40, Softplus(x))              \
+  X(Swish, 18, Swish(x))                    \
+  X(HardSwish, 4, HardSwish(x))             \
+  X(Gelu, 18, Gelu(x))                      \
+  X(GeluErfc, 32, GeluErfc(x))              \
+  X(GeluTanh, 20, GeluTanh(x))              \
+  X(RoundToHalf, 5, RoundToHalf(x))         \
+  X(RoundToBfloat16, 4, RoundToBfloat16(x)) \
   X(Softsign, 6, x / (hn::Abs(x) + Splat(1)))
 
 // The same for vectors x and y. A gradient takes its operands in the order of the op of that name.
@@ -42,9 +49,6 @@ namespace runnel::simd {
   X(Maximum, 3, Maximum(x, y))                                                             \
   X(Minimum, 3, Minimum(x, y))                                                             \
   X(SquaredDifference, 3, (x - y) * (x - y))                                               \
-  X(KeepIf, 3, hn::IfThenZeroElse(y == Splat(0), x))                                       \
-  X(DropIf, 3, hn::IfThenElseZero(y == Splat(0), x))                                       \
-  X(BitOr, 3, hn::Or(x, y))                                                                \
   X(LeakyRelu, 3, LeakyRelu(x, y))                                                         \
   X(ReluGrad, 3, (x * hn::IfThenElseZero(y > Splat(0), Splat(1))))                         \
   X(Relu6Grad, 3, (x * hn::IfThenElseZero(hn::And(y > Splat(0), y < Splat(6)), Splat(1)))) \
@@ -55,6 +59,10 @@ namespace runnel::simd {
 enum class Unary : uint8_t { kNone, RUNNEL_UNARY_FUNCTIONS(RUNNEL_ENUMERATOR) };
 enum class Binary : uint8_t { kNone, RUNNEL_BINARY_FUNCTIONS(RUNNEL_ENUMERATOR) };
 #undef RUNNEL_ENUMERATOR
+
+inline bool IsRounding(Unary function) {
+  return function == Unary::kRoundToHalf || function == Unary::kRoundToBfloat16;
+}
 
 // Which operand of a binary loop, if any, is one element that stands for all.
 enum class Repeat : uint8_t { kNeither, kFirst, kSecond };

@@ -43,6 +43,8 @@ HWY_INLINE void ApplySteps(const ColumnSteps& steps, Floats (&block)[kRows][kVec
       apply([](Floats x, Floats y) RUNNEL_INLINE { return x + y; });
     } else if (step.kind == ColumnStep::Kind::kMultiply) {
       apply([](Floats x, Floats y) RUNNEL_INLINE { return x * y; });
+    } else if (step.kind == ColumnStep::Kind::kSubtract) {
+      apply([](Floats x, Floats y) RUNNEL_INLINE { return x - y; });
     } else {
       apply([](Floats x, Floats y) RUNNEL_INLINE { return x / y; });
     }

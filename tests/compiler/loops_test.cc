@@ -136,7 +136,7 @@ TEST(Loops, StackedLayersOnTensorArrays) {
 
 TEST(Loops, OtherCellsStillHaveTheirInputProjectedOnce) {
   const auto steps = ExpectSameWithPasses([](Model& m) { return WithLists(m, {UnusualCell}); });
-  EXPECT_EQ(steps.count("MatMul") + steps.count("_WholeMatMul"), 1 + kTurns);
+  EXPECT_EQ(steps.count("MatMul") + steps.count("_Product"), 1 + kTurns);
   EXPECT_EQ(steps.count("TensorListGetItem") + steps.count("Split"), 0);
 }
 
@@ -150,7 +150,7 @@ TEST(Loops, UnrolledCellsHaveTheirInputProjectedOnce) {
         state = Gates(m, m.MatMul(Concat(m, items + ":" + std::to_string(turn), state[0]), weights), state[1]);
       return state;
     });
-    EXPECT_EQ(steps.count("MatMul") + steps.count("_WholeMatMul"), 1 + kTurns);
+    EXPECT_EQ(steps.count("MatMul") + steps.count("_Product"), 1 + kTurns);
     EXPECT_EQ(steps.count("ConcatV2"), 0);
   }
 }

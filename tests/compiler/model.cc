@@ -6,7 +6,11 @@
 
 namespace runnel::test {
 
-Name Model::Feed(const Tensor& value) { return feeds_.emplace_back(graph_.Placeholder(value.dtype()), value).first; }
+Name Model::Feed(const Tensor& value) {
+  return feeds_
+      .emplace_back(graph_.Placeholder(value.dtype(), declares_shapes_ ? Shape(value.shape()) : Shape()), value)
+      .first;
+}
 
 Name Model::Enter(const Name& value, bool is_constant) {
   return graph_.Op("Enter", {value}, {{"frame_name", frame_}, {"is_constant", is_constant}});
@@ -92,6 +96,11 @@ std::multiset<std::string> ExpectSameWithPasses(const std::function<Names(Model&
     }
     steps = alone.Steps(fetches);
   }
+  Model declared({.threads = 1}, true);
+  const Names fetches = build(declared);
+  const std::vector<Tensor> got = declared.Run(fetches);
+  for (size_t i = 0; i < want.size(); ++i)
+    EXPECT_TRUE(Near(got[i], want[i], 3e-5)) << "result " << i << " of declared sizes";
   return steps;
 }
 

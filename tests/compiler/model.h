@@ -16,7 +16,8 @@ using Names = std::vector<Name>;
 
 class Model {
  public:
-  explicit Model(RunMode mode) : graph_(mode) {}
+  // Unless it `declares_shapes`, every dimension of its inputs is a symbol to the compiler.
+  explicit Model(RunMode mode, bool declares_shapes = false) : graph_(mode), declares_shapes_(declares_shapes) {}
 
   Name Input(const TensorShape& shape) { return Feed(Random(DT_FLOAT, shape, ++seed_)); }
   // About three in four are true.
@@ -54,6 +55,7 @@ class Model {
   Name Enter(const Name& value, bool is_constant);
 
   TestGraph graph_;
+  const bool declares_shapes_;
   std::vector<std::pair<Name, Tensor>> feeds_;
   uint64_t seed_ = 0;
   std::string frame_;
@@ -64,8 +66,8 @@ Tensor Filled(const TensorShape& shape, float value);
 // A copy with this element, counted in order, replaced.
 Tensor With(const Tensor& floats, int64_t index, float value);
 
-// Expects the model's results to be the same without passes as with them, on every instruction set and on one thread
-// or several. Returns the ops of the steps that the optimised run executes.
+// Expects the model's results to be the same without passes as with them, on every instruction set, on one thread
+// or several, and whether its sizes are declared or open. Returns the ops of the steps that the optimised run executes.
 std::multiset<std::string> ExpectSameWithPasses(const std::function<Names(Model&)>& build);
 
 }  // namespace runnel::test

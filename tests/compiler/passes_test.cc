@@ -47,7 +47,7 @@ TEST(Epilogues, TakeEverySpellingOfEachActivation) {
     if (which == Layers::kPreluWithAbs) continue;
     EXPECT_THAT(
         StepsOf([&](Layers& l, const std::string& x) { return l.Activation(l.BatchNorm(l.Conv(x, 3, 6)), which); }),
-        ElementsAre("_WholeConv2D"))
+        ElementsAre("_Conv"))
         << which;
   }
 }
@@ -66,7 +66,7 @@ TEST(Epilogues, ReachThroughReshapesToBiasesAndResiduals) {
                   return l.g.Op("Relu",
                                 {l.g.Op("AddV2", {x, l.g.Op("BiasAdd", {l.Dense(x, 5, spelling), l.Weights({5})})})});
                 }),
-                ElementsAre("_WholeMatMul"));
+                ElementsAre("_Product"));
   }
 }
 
@@ -81,17 +81,16 @@ TEST(Windows, TakeOverPaddingAndDilation) {
   EXPECT_THAT(StepsOf([](Layers& l, const std::string& x) {
                 return l.Conv(l.g.Op("Pad", {x, l.Pairs({0, 0, 0, 1, 2, 1, 0, 0})}), 3, 4, 2, "VALID");
               }),
-              ElementsAre("_WholeConv2D"));
-  EXPECT_THAT(StepsOf([](Layers& l, const std::string& x) { return l.DilatedConv(x, 4, 2); }),
-              ElementsAre("_WholeConv2D"));
+              ElementsAre("_Conv"));
+  EXPECT_THAT(StepsOf([](Layers& l, const std::string& x) { return l.DilatedConv(x, 4, 2); }), ElementsAre("_Conv"));
   EXPECT_THAT(StepsOf([](Layers& l, const std::string& x) { return l.DilatedConv(x, 0, 3); }),
-              ElementsAre("_WholeDepthwiseConv2D"));
+              ElementsAre("_DepthwiseConv"));
 }
 
 TEST(Transposes, CancelBetweenLayersWithChannelsFirst) {
   EXPECT_THAT(
       StepsOf([](Layers& l, const std::string& x) { return l.ChannelsFirstConv(l.ChannelsFirstConv(x, 3), 4); }),
-      ElementsAre("_WholeConv2D", "_WholeConv2D"));
+      ElementsAre("_Conv", "_Conv"));
 }
 
 TEST(Twins, AreComputedOnce) {

@@ -16,7 +16,7 @@ TEST(Chains, BroadcastAndHaveSeveralOutputs) {
       const Name cube = m.Op("Pow", {m.Op("Tanh", {sum}), m.Float(3)});
       return {sum, m.Op("SelectV2", {m.Mask({9, 1}), m.Op("LeakyRelu", {m.Sub(m.Float(0.1F), cube)}), m.Float(2)})};
     });
-    EXPECT_EQ(steps, (Steps{"Cast", "_Elementwise"}));
+    EXPECT_EQ(steps, Steps{"_Elementwise"});
   }
 }
 
@@ -139,7 +139,7 @@ TEST(Attention, TransposesBecomeStridesAndProjectionsOneProduct) {
     const Name weights = m.Op("Identity", {m.Op("Softmax", {m.Add(m.Input({2, 1, 1, 30}), scores)})});
     return {m.Transpose(m.Op("BatchMatMulV2", {weights, heads({0, 2, 1, 3})}), {0, 2, 1, 3})};
   });
-  EXPECT_EQ(steps, (Steps{"_WholeMatMul", "_Attention"}));
+  EXPECT_EQ(steps, (Steps{"_Product", "_Attention"}));
 }
 
 TEST(Attention, CausalMasksWithOneQueryThatSeesNothing) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "ops/fused/lockstep.h"
+#include "ops/core/lockstep.h"
 #include "safety/support.h"
 
 namespace runnel::test {

@@ -68,7 +68,7 @@ RandomEpilogue::RandomEpilogue(Dice& dice, int64_t count, int64_t columns, bool 
     : operands_(dice.Between(0, 3)), slopes_(dice.Values(columns)), residual_(dice.Values(count)) {
   epilogue_ = {.slopes = slopes_.data(), .alpha = -0.25F, .beta = 1.5F};
   for (Floats& operand : operands_) {
-    const auto kind = static_cast<ColumnStep::Kind>(dice.Between(0, 2));
+    const auto kind = static_cast<ColumnStep::Kind>(dice.Between(0, 3));
     operand = dice.Values(columns);
     // No step makes an error larger.
     for (float& value : operand) value += kind == ColumnStep::Kind::kDivide ? 2 : 0;
@@ -90,7 +90,8 @@ Doubles RandomEpilogue::Apply(Doubles sums) const {
     double x = sums[i];
     for (const auto& [kind, values] : steps_) {
       using enum ColumnStep::Kind;
-      x = kind == kAdd ? x + values[column] : kind == kMultiply ? x * values[column] : x / values[column];
+      const double y = values[column];
+      x = kind == kAdd ? x + y : kind == kSubtract ? x - y : kind == kMultiply ? x * y : x / y;
     }
     x = epilogue_.residual_after ? Activate(epilogue_, x, slopes_[column]) + residual
                                  : Activate(epilogue_, x + residual, slopes_[column]);

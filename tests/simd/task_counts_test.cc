@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/crew.h"
-#include "ops/contraction/blocks.h"
 #include "simd/isa.h"
 #include "support/test_graph.h"
 
@@ -123,7 +122,7 @@ TEST_P(ContractionTasks, Bottlenecks) {
     ExpectEnoughTasks(shape, build);
     EXPECT_GE(offered.at(1), kThreads) << "before the projection";
     Net net(1, shape);
-    EXPECT_EQ(net.impl().StepsOf({{net.x, Values(shape, 0)}}, {build(net)}), std::vector{std::string(kBottleneck)});
+    EXPECT_EQ(net.impl().StepsOf({{net.x, Values(shape, 0)}}, {build(net)}), std::vector{std::string("_Bottleneck")});
   }
 }
 

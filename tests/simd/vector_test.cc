@@ -71,8 +71,6 @@ TEST(Vector, BinaryFunctionsRepeatEitherOperand) {
       {Binary::kMaximum, [](float x, float y) { return x < y || std::isnan(y) ? y : x; }},
       {Binary::kMinimum, [](float x, float y) { return y < x || std::isnan(y) ? y : x; }},
       {Binary::kLeakyRelu, [](float x, float y) { return x > 0 ? x : x * y; }},
-      {Binary::kKeepIf, [](float x, float y) { return y != 0 ? x : 0; }},
-      {Binary::kDropIf, [](float x, float y) { return y != 0 ? 0 : x; }},
   };
   ForEachIsa(60, [&](Dice& dice) {
     const int64_t count = dice.Between(1, 50);

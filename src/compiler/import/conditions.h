@@ -7,8 +7,8 @@
 #include <tuple>
 #include <vector>
 
-#include "compiler/inference.h"
-#include "compiler/ir.h"
+#include "compiler/infer/inference.h"
+#include "compiler/ir/program.h"
 
 namespace runnel::ir {
 

@@ -209,7 +209,7 @@ void Instance::AddNode(int at, Condition base) {
     AddFunctional(at, name, inputs, when);
   } else {
     // A reference variable changes in place, which would change a resource variable behind the plans' backs.
-    if (node.is("AssignVariableOp") && inputs[1]->made_by("_ReadReference") != nullptr)
+    if (node.is("AssignVariableOp") && inputs[1]->producer != nullptr && inputs[1]->producer->is("_ReadReference"))
       inputs[1] =
           importer_.AddKernel({FindOpRecord("DeepCopy"), name, {}, {}, {inputs[1]->type}}, {inputs[1]}, when)->output();
     const bool names_function = NamesFunction(node.attrs);

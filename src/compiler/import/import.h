@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "compiler/import/source.h"
-#include "compiler/ir.h"
+#include "compiler/ir/program.h"
 
 namespace runnel::ir {
 

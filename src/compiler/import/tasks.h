@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/ir.h"
+#include "compiler/ir/program.h"
 
 namespace runnel::ir {
 

@@ -1,82 +1,87 @@
 // Where all the users of a convolution skip the same pixels, as strided 1x1 convolutions do, the convolution takes over
 // their stride and never computes those pixels. Going backwards, a stride moves up through a whole residual block.
+//
+//   Conv1x1(Conv3x3(x) + r, stride 2) -> Conv1x1(Conv3x3(x, stride 2) + r[:, ::2, ::2])
 
 #include <algorithm>
-#include <array>
-#include <optional>
-#include <vector>
 
-#include "compiler/convolution.h"
-#include "compiler/pass.h"
+#include "compiler/passes/convolution.h"
+#include "compiler/passes/passes.h"
 
 namespace runnel::ir {
 namespace {
 
-using Steps = std::array<int64_t, 2>;
-
-// The steps at which every one of the users reads `image`. They must reach its end.
-std::optional<Steps> SampledAt(const Value& image) {
-  std::optional<Steps> common;
+// The steps at which every one of the users reads `image`.
+std::optional<Dims> SampledAt(const Value& image) {
+  std::optional<Dims> common;
   for (const auto& [user, input] : image.uses) {
     const std::optional<Convolution> conv = Convolution::Of(user);
-    if (input != 0 || !conv || !conv->SamplesPixels()) return std::nullopt;
-    const Steps steps = {conv->shape.height().stride, conv->shape.width().stride};
-    if (common.value_or(steps) != steps) return std::nullopt;
-    for (int i = 0; i < 2; ++i) {
-      if (conv->shape.axes[i + 1].output != simd::DivideUp(image.shape[i + 1], steps[i])) return std::nullopt;
-    }
-    common = steps;
+    if (input != 0 || !conv || !conv->SamplesPixels() ||
+        common.value_or(conv->conv.window.strides) != conv->conv.window.strides)
+      return std::nullopt;
+    common = conv->conv.window.strides;
   }
   return common;
 }
 
-// Every `steps`-th pixel of what `conv` gives.
-Value* AddStrided(Rewriter& rewriter, const Convolution& conv, const Steps& steps) {
-  Dims strides = {1, 1, 1, 1};
-  Dims paddings(8);
-  for (int i = 1; i <= 2; ++i) {
-    const simd::ConvAxis& axis = conv.shape.axes[i];
-    strides[i] = axis.stride * steps[i - 1];
-    const int64_t last = (axis.output - 1) / steps[i - 1] * strides[i] + (axis.size - 1) * axis.dilation - axis.pad;
-    paddings[2 * i] = axis.pad;
-    paddings[2 * i + 1] = std::max<int64_t>(0, last + 1 - axis.input);
+// The same window with padding that does not depend on its stride.
+std::optional<WindowAttrs> WithFixedPadding(const Convolution& conv) {
+  WindowAttrs window = conv.conv.window;
+  if (window.padding != Padding::kSame) return window;
+  for (const int i : {0, 1}) {
+    const Size input = conv.image()->dim(i + 1);
+    if (window.strides[i] != 1 && !input.is_constant()) return std::nullopt;
+    const WindowAxis axis =
+        conv.conv.window.Axis(i, input.is_constant() ? input.constant() : 1, conv.filter()->shape[i]);
+    window.pads_before[i] = axis.pad_before;
+    window.pads_after[i] = axis.pad_after;
   }
-  Attrs attrs = conv.FusedAttrs();
-  attrs.Set("strides", strides);
-  attrs.Set("padding", "EXPLICIT");
-  attrs.Set("explicit_paddings", paddings);
-  std::vector<Value*> inputs = {conv.input(), conv.filter()};
-  if (conv.residual() != nullptr) {
-    inputs.push_back(
-        rewriter.Add(conv.op, "StridedSlice",
-                     {conv.residual(), rewriter.Ints({0, 0, 0, 0}), rewriter.Ints(conv.residual()->shape.dim_sizes()),
-                      rewriter.Ints({1, steps[0], steps[1], 1})}));
-  }
-  Value* strided = rewriter.Add(conv.op, conv.depthwise ? kFusedDepthwiseConv2D : kFusedConv2D, inputs, attrs);
-  if (strided->producer != nullptr) strided->producer->fused_nodes = conv.op->fused_nodes;
-  return strided;
+  window.padding = Padding::kExplicit;
+  return window;
 }
 
-void Run(Rewriter& rewriter) {
-  std::vector<Op*> ops = rewriter.program().Ops();
-  std::reverse(ops.begin(), ops.end());
-  for (Op* op : ops) {
-    const std::optional<Convolution> conv = Convolution::Of(op);
-    // An axis with one output has lost its stride.
-    if (!conv || op->keep || conv->shape.height().output == 1 || conv->shape.width().output == 1) continue;
-    const std::optional<Steps> steps = SampledAt(*op->output());
-    if (!steps || *steps == Steps{1, 1}) continue;
-    Value* strided = AddStrided(rewriter, *conv, *steps);
-    for (const Use& use : op->output()->uses) {
-      use.op->attrs.Set("strides", Dims{1, 1, 1, 1});
-      use.op->attrs.Set("padding", "VALID");
-      use.op->attrs.Set("explicit_paddings", Dims());
-    }
-    rewriter.Forward(op, strided);
+void Advance(Rewriter& rewriter, const Convolution& conv, const Dims& steps) {
+  const std::optional<WindowAttrs> window = WithFixedPadding(conv);
+  if (!window) return;
+  const Value* full = conv.op->output();
+  Slice::Box sampled = {Extents(4), full->dims(), {1, steps[0], steps[1], 1}};
+  ConvOp strided = {conv.conv.kind, *window, conv.conv.epilogue};
+  for (const int i : {0, 1}) {
+    // A step that is longer than any image would only overflow.
+    constexpr int64_t kLongestStep = 1 << 20;
+    if (std::max(steps[i], window->strides[i]) > kLongestStep) return;
+    strided.window.strides[i] *= steps[i];
+    sampled.count[i + 1] = (sampled.count[i + 1] - 1).FloorDiv(steps[i]) + 1;
+  }
+  Builder b(rewriter, conv.op);
+  std::vector<Value*> inputs = conv.op->inputs;
+  if (conv.has_residual()) {
+    Value*& residual = inputs[strided.epilogue.first_input + strided.epilogue.residual - 1];
+    residual = b.Sliced(b.Reshaped(residual, full->dims()), sampled);
+  }
+  Value* result = b.Convolved(strided, inputs);
+  if (result->shape.unknown_rank() || result->dims() != sampled.count) return;
+  Rewriter::Credit(result->producer, {conv.op});
+  for (const Use use : std::vector(full->uses)) {
+    ConvOp dense = use.op->as<Conv>()->op;
+    dense.window.strides = {1, 1};
+    inputs = use.op->inputs;
+    inputs[0] = result;
+    Value* user = Builder(rewriter, use.op).Convolved(dense, inputs);
+    Rewriter::Credit(user->producer, {use.op});
+    rewriter.Forward(use.op, user);
   }
 }
-
-const Pass kPass("advance_strides", Stage::kBlocks, Run);
 
 }  // namespace
+
+void AdvanceStrides(Rewriter& rewriter) {
+  const std::vector<Op*> ops = rewriter.program().Ops();
+  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+    const std::optional<Convolution> conv = Convolution::Of(*op);
+    const std::optional<Dims> steps = conv && !(*op)->keep ? SampledAt(*(*op)->output()) : std::nullopt;
+    if (steps && *steps != Dims{1, 1}) Advance(rewriter, *conv, *steps);
+  }
+}
+
 }  // namespace runnel::ir

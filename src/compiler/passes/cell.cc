@@ -3,20 +3,16 @@
 #include <algorithm>
 
 #include "compiler/passes/loops.h"
-#include "compiler/passes/views.h"
+#include "compiler/passes/program_writer.h"
 
 namespace runnel::ir {
 namespace {
 
 using Kind = RecurrencePlan::Place::Kind;
 
-int64_t WidthOf(const Value* value) { return value->shape.rank() == 0 ? 1 : value->shape[-1]; }
+int64_t WidthOf(const Value* value) { return value->rank() == 0 ? 1 : value->shape[-1]; }
 
 }  // namespace
-
-Cell::Cell(Rewriter& rewriter, const Op& loop, int64_t turns) : rewriter_(rewriter), loop_(loop) {
-  plan_.turns = turns;
-}
 
 int Cell::InputOf(Value* value) {
   if (std::ranges::count(inputs_, value) == 0) inputs_.push_back(value);
@@ -24,28 +20,29 @@ int Cell::InputOf(Value* value) {
 }
 
 bool Cell::IsMatrix(const Value* value) const {
-  return IsFixedFloats(value) && value->shape.rank() == 2 && value->shape[0] == plan_.rows;
+  return IsFloats(value) && value->rank() == 2 && value->dim(0) == rows_ && WidthOf(value) > 0;
 }
 
 int Cell::Want(Value* value) {
   if (const auto found = std::ranges::find(results_, value); found != results_.end())
     return static_cast<int>(found - results_.begin());
-  if (results_.empty() && value->shape.rank() == 2) plan_.rows = value->shape[0];
+  if (results_.empty() && value->rank() == 2) rows_ = value->dim(0);
   possible_ = possible_ && IsMatrix(value);
   results_.push_back(value);
-  plan_.results.push_back({WidthOf(value)});
+  plan_.widths.push_back(WidthOf(value));
   return static_cast<int>(results_.size()) - 1;
 }
 
 // Follows `width` columns back through slices and concatenations.
 Cell::Columns Cell::Resolve(Columns columns, int64_t width) const {
   if (IsDefinedOutside(*columns.value, *loop_.body) || !IsMatrix(columns.value)) return columns;
-  if (const std::optional<Viewed> source = SourceOf(columns.value); source && IsMatrix(source->value)) {
-    const View& view = source->view;
-    if (view.sizes == columns.value->shape.dim_sizes() && view.strides == Dims{WidthOf(source->value), 1}) {
-      return Resolve({source->value, columns.first + view.offset}, width);
-    }
+  const Op* op = columns.value->producer;
+  if (const auto* slice = columns.value->from<Slice>(); slice != nullptr && IsMatrix(op->inputs[slice->data])) {
+    const auto& [begin, count, step] = slice->boxes[columns.value->index];
+    if (count == columns.value->dims() && step == Dims{1, 1} && begin[0] == 0 && begin[1].is_constant())
+      return Resolve({op->inputs[slice->data], columns.first + begin[1].constant()}, width);
   }
+  if (WithoutIdentities(columns.value) != columns.value) return Resolve({op->inputs[0], columns.first}, width);
   int64_t first = columns.first;
   for (Value* part : JoinedParts(columns.value->producer)) {
     if (first >= 0 && first + width <= WidthOf(part)) return Resolve({part, first}, width);
@@ -55,20 +52,20 @@ Cell::Columns Cell::Resolve(Columns columns, int64_t width) const {
 }
 
 bool Cell::IsInMemory(const Value* value) const {
-  return value->argument_of == loop_.body || value->made_by(kItem) != nullptr || IsDefinedOutside(*value, *loop_.body);
+  return value->argument_of == loop_.body || value->from<Item>() != nullptr || IsDefinedOutside(*value, *loop_.body);
 }
 
 Cell::Place Cell::PlaceOf(Columns columns) {
   Value* value = columns.value;
-  const Shape& shape = value->shape;
-  possible_ = possible_ && shape.num_elements() > 0 && shape.rank() <= 2;
+  const bool has_rows = value->rank() == 2 && value->dim(0) != 1;
+  possible_ = possible_ && WidthOf(value) > 0 && value->rank() <= 2 && (!has_rows || value->dim(0) == rows_);
   if (!possible_) return {};
-  Place place{.offset = columns.first, .row_stride = shape.rank() == 2 && shape[0] > 1 ? shape[1] : 0};
+  Place place{.offset = columns.first, .row_stride = has_rows ? WidthOf(value) : 0};
   if (value->argument_of == loop_.body) {
     place.kind = Kind::kState;
     place.index = Want(NextOf(value));
     place.initial = InputOf(loop_.inputs[value->index]);
-    possible_ = possible_ && IsMatrix(value);
+    possible_ = possible_ && IsMatrix(value) && IsReadyBefore(loop_.inputs[value->index], loop_);
   } else if (!IsInMemory(value)) {
     place.kind = Kind::kResult;
     place.index = Want(value);
@@ -77,12 +74,13 @@ Cell::Place Cell::PlaceOf(Columns columns) {
     possible_ = IsReadyBefore(value, loop_);
   } else {
     Value* items = value->producer->inputs[0];
-    const Progression index = ProgressionOf(value->producer->inputs[1], loop_).value_or(Progression{-1, 0});
-    const auto [low, high] = std::minmax({index.start, index.start + index.step * (plan_.turns - 1)});
+    const std::optional<Progression> index = ProgressionOf(value->producer->inputs[1], loop_);
+    possible_ = index && IsReadyBefore(items, loop_);
+    if (!possible_) return {};
+    place.kind = Kind::kItem;
     place.index = InputOf(items);
-    place.offset += index.start * shape.num_elements();
-    place.turn_stride = index.step * shape.num_elements();
-    possible_ = IsReadyBefore(items, loop_) && low >= 0 && high < items->shape[0];
+    place.first_item = index->start;
+    place.item_step = index->step;
   }
   return place;
 }
@@ -106,29 +104,35 @@ int Cell::LevelOf(Value* value) {
   return levels_[value] = level;
 }
 
-int Cell::NewOperand(const Place& place) {
+Term Cell::NewOperand(const Place& place) {
   plan_.phases.back().operands.push_back(place);
-  return writer_.NewView();
+  return Term::Operand(static_cast<int>(plan_.phases.back().operands.size()) - 1);
 }
 
-int Cell::Lower(Columns columns) {
+bool Cell::FitsKernel() const {
+  const RecurrencePlan::Phase& phase = plan_.phases.back();
+  return phase.operands.size() <= MapProgram::kMaxOperands && phase.program.steps.size() <= MapProgram::kMaxSteps;
+}
+
+Term Cell::Lower(Columns columns) {
   const int64_t width = plan_.phases.back().width;
   const bool repeats = WidthOf(columns.value) == 1 && width > 1;
   // A single column is broadcast, also to a slice that is itself one column wide.
   columns = Resolve({columns.value, WidthOf(columns.value) == 1 ? 0 : columns.first}, repeats ? 1 : width);
   if (const auto known = lowered_.find(columns); known != lowered_.end() && !repeats) return known->second;
-  possible_ = possible_ && writer_.fits();
-  if (!possible_) return 0;
+  possible_ = possible_ && FitsKernel();
+  if (!possible_) return {};
   Value* value = columns.value;
-  int operand = 0;
+  Term operand;
   if (IsInMemory(value) || (std::ranges::count(results_, value) > 0 && levels_.at(value) < level_)) {
     Place place = PlaceOf(columns);
     place.repeats = repeats;
     operand = NewOperand(place);
   } else if (!repeats && IsMatrix(value) && IsPlainProduct(*value->producer)) {
     operand = LowerProduct(*value->producer, columns.first);
-  } else if ((!repeats || WidthOf(value) == 1) && IsMatrix(value) && HasElementSteps(*value->producer)) {
-    operand = writer_.Write(*value->producer, rewriter_, [&](Value* input) { return Lower({input, columns.first}); });
+  } else if ((!repeats || WidthOf(value) == 1) && IsMatrix(value) && value->from<Map>() != nullptr) {
+    operand = WriteMap(*value->producer, plan_.phases.back().program,
+                       [&](Value* input) { return Lower({input, columns.first}); });
   } else {
     possible_ = false;
   }
@@ -136,19 +140,19 @@ int Cell::Lower(Columns columns) {
   return operand;
 }
 
-int Cell::LowerProduct(const Op& product, int64_t column) {
+Term Cell::LowerProduct(const Op& product, int64_t column) {
   std::vector<RecurrencePlan::Product>& products = plan_.phases.back().products;
   const std::vector<Value*> parts = LeftParts(product);
-  int sum = 0;
+  Term sum;
   int64_t row = 0;
   for (size_t i = 0; i < parts.size(); row += WidthOf(parts[i++])) {
     const auto [entry, fresh] = products_.try_emplace({&product, i}, static_cast<int>(products.size()));
     const int64_t depth = WidthOf(parts[i]);
     if (fresh) products.push_back({PlaceOf(Resolve({parts[i], 0}, depth)), depth, InputOf(product.inputs[1]), row});
     std::vector<int64_t>& slices = products[entry->second].columns;
-    const int term = NewOperand({.kind = Kind::kProduct, .index = entry->second, .offset = std::ssize(slices)});
+    const Term term = NewOperand({.kind = Kind::kProduct, .index = entry->second, .offset = std::ssize(slices)});
     slices.push_back(column);
-    sum = i == 0 ? term : writer_.Write(simd::Binary::kAdd, sum, term);
+    sum = i == 0 ? term : plan_.phases.back().program.Add({.binary = simd::Binary::kAdd, .a = sum, .b = term});
   }
   return sum;
 }
@@ -163,17 +167,16 @@ bool Cell::Plan() {
     if (!possible_) break;
     level_ = key.first;
     plan_.phases.push_back({.width = key.second, .results = results});
-    writer_ = {};
     lowered_.clear();
     products_.clear();
-    std::vector<int> outputs;
+    MapProgram& program = plan_.phases.back().program;
     for (const int result : results) {
-      const int operand = Lower({results_[result], 0});
-      outputs.push_back(StepWriter::IsView(operand) || std::ranges::count(outputs, operand) > 0 ? writer_.Copy(operand)
-                                                                                                : operand);
+      Term term = Lower({results_[result], 0});
+      if (term.kind != Term::Kind::kStep || std::ranges::count(program.outputs, term.index) > 0)
+        term = program.Add({.unary = simd::Unary::kCopy, .a = term});
+      program.outputs.push_back(term.index);
     }
-    possible_ = possible_ && writer_.fits();
-    plan_.phases.back().steps = writer_.Finish({plan_.rows, key.second}, outputs);
+    possible_ = possible_ && FitsKernel();
   }
   return possible_ && !phases.empty();
 }

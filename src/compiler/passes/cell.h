@@ -5,8 +5,8 @@
 #include <map>
 #include <vector>
 
-#include "compiler/passes/element_steps.h"
-#include "ops/fused/recurrence.h"
+#include "compiler/rewriter.h"
+#include "ops/core/recurrence.h"
 
 namespace runnel::ir {
 
@@ -14,16 +14,18 @@ namespace runnel::ir {
 // becomes a range of columns of the weights, however the cell joins and splits its matrices. Nothing is rewritten.
 class Cell {
  public:
-  // `turns` must be positive.
-  Cell(Rewriter& rewriter, const Op& loop, int64_t turns);
+  explicit Cell(const Op& loop) : loop_(loop) {}
 
-  // Has every turn compute `value`, and returns its index among the plan's results.
+  // Has every iteration compute `value`, and returns its index among the plan's results.
   int Want(Value* value);
   // Fills in the phases. False if what is wanted needs more than a _Recurrence can do.
   bool Plan();
 
   RecurrencePlan& plan() { return plan_; }
-  // They may be bool.
+  const Size& rows() const { return rows_; }
+  // The index of a value from outside among the plan's inputs.
+  int InputOf(Value* value);
+  // The first, for the sizes, is null.
   const std::vector<Value*>& inputs() const { return inputs_; }
 
  private:
@@ -35,29 +37,29 @@ class Cell {
     auto operator<=>(const Columns&) const = default;
   };
 
-  int InputOf(Value* value);
   bool IsMatrix(const Value* value) const;
   Columns Resolve(Columns columns, int64_t width) const;
   bool IsInMemory(const Value* value) const;
   Place PlaceOf(Columns columns);
 
   int LevelOf(Value* value);
-  int Lower(Columns columns);
-  int LowerProduct(const Op& product, int64_t column);
-  int NewOperand(const Place& place);
+  Term Lower(Columns columns);
+  Term LowerProduct(const Op& product, int64_t column);
+  Term NewOperand(const Place& place);
+  bool FitsKernel() const;
 
-  Rewriter& rewriter_;
   const Op& loop_;
   RecurrencePlan plan_;
+  Size rows_;
   bool possible_ = true;
-  std::vector<Value*> inputs_;
+  std::vector<Value*> inputs_ = {nullptr};
   std::vector<Value*> results_;
-  std::map<const Value*, int> levels_;  // How many products lie one after the other before a value, within a turn.
+  std::map<const Value*, int>
+      levels_;  // How many products lie one after the other before a value, within an iteration.
 
   // Of the phase that is being planned.
   int level_ = 0;
-  StepWriter writer_;
-  std::map<Columns, int> lowered_;
+  std::map<Columns, Term> lowered_;
   std::map<std::pair<const Op*, size_t>, int> products_;
 };
 

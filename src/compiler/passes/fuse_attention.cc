@@ -1,143 +1,175 @@
 // Finds a product, cheap steps such as scaling and masking, a softmax, and a second product, and makes them _Attention.
+//
+//   Transpose(Softmax(Transpose(q) Transpose(k) / 8 + mask) Transpose(v)) -> _Attention(q, k, v, mask)
+//
+// The kernel wants each operand as matrices under common batch axes. So the pass works out which axes of an operand
+// each of those runs along, and only then where the operand can be read, which gives the strides.
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <tuple>
 
-#include "compiler/pass.h"
-
+#include "compiler/passes/linear_program.h"
+#include "compiler/passes/passes.h"
 #include "compiler/passes/views.h"
-#include "ops/contraction/einsum_equation.h"
-#include "ops/math/elementwise.h"
 
 namespace runnel::ir {
 namespace {
 
-using simd::Binary;
+// Some axes of a tensor, a bit for each, without those of size 1. There are several along a diagonal.
+using Axes = uint32_t;
+constexpr int kMostAxes = 32;
 
-// A product over one axis, as the strides with which it reads its two inputs.
-struct Contraction {
-  std::array<Dims, 2> strides;  // For each axis of the output; 0 where an input lacks it.
-  int64_t depth = 1;
-  std::array<int64_t, 2> depth_strides = {};
+// A value as the kernel sees it: for each axis of that, the size and the value's own axes.
+struct Operand {
+  // With the last two replaced.
+  Operand WithMatrix(const Size& rows, Axes row_axes, const Size& columns, Axes column_axes) const {
+    Operand result = *this;
+    const size_t last = sizes.size() - 1;
+    std::tie(result.sizes[last - 1], result.axes[last - 1]) = std::pair(rows, row_axes);
+    std::tie(result.sizes[last], result.axes[last]) = std::pair(columns, column_axes);
+    return result;
+  }
+
+  Value* value = nullptr;
+  Extents sizes;
+  std::vector<Axes> axes;
 };
 
-std::optional<EinsumEquation> EquationOf(const Op& op) {
-  if (op.is("Einsum") && op.inputs.size() == 2) return EinsumEquation::Parse(op.attrs.String("equation"), 2);
-  if (!op.is("MatMul") && !op.type().starts_with("BatchMatMul")) return std::nullopt;
-  const bool turn_a = op.attrs.Bool(op.is("MatMul") ? "transpose_a" : "adj_x");
-  const bool turn_b = op.attrs.Bool(op.is("MatMul") ? "transpose_b" : "adj_y");
-  return EinsumEquation{{turn_a ? ".ki" : ".ik", turn_b ? ".jk" : ".kj"}, ".ij"};
-}
+// A product over one axis.
+struct Contraction {
+  void Transpose(const Dims& order) {
+    for (std::vector<Axes>& own : axes) {
+      const std::vector<Axes> before = own;
+      for (size_t axis = 0; axis < order.size(); ++axis) own[axis] = before[order[axis]];
+    }
+  }
+
+  std::array<std::vector<Axes>, 2> axes;  // Of each input, for each axis of the output.
+  Size depth = 1;
+  std::array<Axes, 2> depth_axes = {};
+};
 
 std::optional<Contraction> ContractionOf(const Op* op) {
-  if (op == nullptr || op->outputs.size() != 1 || !IsFixedFloats(op->output()) ||
-      !std::ranges::all_of(op->inputs, IsSteadyFloats))
-    return std::nullopt;
-  const std::optional<EinsumEquation> equation = EquationOf(*op);
-  if (!equation) return std::nullopt;
-  const EinsumLabels labels(*equation, {op->inputs[0]->shape, op->inputs[1]->shape});
-  const auto stride = [&](int input, int64_t label) {
-    const TensorShape shape = FixedShape(op->inputs[input]);
-    int64_t sum = 0;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (labels.inputs[input][axis] == label && shape[axis] > 1) sum += StridesOf(shape)[axis];
+  const auto suits = [](const Value* input) { return IsSteadyFloats(input) && input->rank() <= kMostAxes; };
+  const Contract* contract = op != nullptr ? op->as<Contract>() : nullptr;
+  if (contract == nullptr || !std::ranges::all_of(op->inputs, suits)) return std::nullopt;
+  const EinsumLabels labels(contract->equation, {op->inputs[0]->shape, op->inputs[1]->shape});
+  const auto axes_of = [&](int input, int64_t label) {
+    Axes axes = 0;
+    for (int axis = 0; axis < op->inputs[input]->rank(); ++axis) {
+      if (labels.inputs[input][axis] == label && op->inputs[input]->dim(axis) != 1) axes |= Axes{1} << axis;
     }
-    return sum;
+    return axes;
   };
   Contraction contraction;
   for (const auto& [label, size] : labels.sizes) {
     const auto uses = std::ranges::count(labels.output, label);
-    if (uses > 1 || (uses == 0 && size > 1 && contraction.depth > 1)) return std::nullopt;
-    if (uses == 0 && size > 1) contraction = {.depth = size, .depth_strides = {stride(0, label), stride(1, label)}};
+    const std::array<Axes, 2> axes = {axes_of(0, label), axes_of(1, label)};
+    const bool is_summed = uses == 0 && (axes[0] | axes[1]) != 0;
+    if (uses > 1 || (is_summed && contraction.depth != 1)) return std::nullopt;
+    const int having = axes[0] != 0 ? 0 : 1;
+    if (is_summed) contraction = {.depth = op->inputs[having]->dim(std::countr_zero(axes[having])), .depth_axes = axes};
   }
   for (const int input : {0, 1}) {
-    for (const int64_t label : labels.output) contraction.strides[input].push_back(stride(input, label));
+    for (const int64_t label : labels.output) contraction.axes[input].push_back(axes_of(input, label));
   }
   return contraction;
 }
 
-// `view` with its last two axes replaced.
-View WithMatrix(View view, int64_t rows, int64_t row_stride, int64_t columns, int64_t column_stride) {
-  const size_t last = view.sizes.size() - 1;
-  view.sizes[last - 1] = rows;
-  view.sizes[last] = columns;
-  view.strides[last - 1] = row_stride;
-  view.strides[last] = column_stride;
-  return view;
-}
-
-// The strides of a transposed tensor's axes, given those of the original's.
-Dims Permuted(const Dims& strides, const Dims& order) {
-  Dims result;
-  for (const int64_t axis : order) result.push_back(strides[axis]);
-  return result;
-}
-
-// The same matrices under the batch axes of `like`, which hold as many.
-std::optional<View> Rebatched(const View& view, const TensorShape& like) {
-  const size_t axes = view.sizes.size() - 2;
-  const TensorShape batch = like.Sub(0, -2);
-  std::optional<View> result = Compose(
-      {batch.dim_sizes(), StridesOf(batch)},
-      {Dims(Span<const int64_t>(view.sizes.data(), axes)), Dims(Span<const int64_t>(view.strides.data(), axes))});
-  for (size_t axis = axes; result && axis < view.sizes.size(); ++axis) {
-    result->sizes.push_back(view.sizes[axis]);
-    result->strides.push_back(view.strides[axis]);
+// The strides of the same matrices under the axes of `batch`, which hold as many.
+std::optional<Extents> StridesUnder(const Extents& batch, const Operand& operand, const Extents& own_strides) {
+  Extents strides(operand.axes.size());
+  for (size_t i = 0; i < strides.size(); ++i) {
+    for (Axes rest = operand.axes[i]; rest != 0; rest &= rest - 1)
+      strides[i] = strides[i] + own_strides[std::countr_zero(rest)];
   }
+  std::optional<Extents> result =
+      ReshapedStrides({operand.sizes.begin(), operand.sizes.end() - 2}, {strides.begin(), strides.end() - 2}, batch);
+  if (result) result->insert(result->end(), strides.end() - 2, strides.end());
   return result;
+}
+
+Extents SizesUnder(Extents batch, const Operand& operand) {
+  batch.insert(batch.end(), operand.sizes.end() - 2, operand.sizes.end());
+  return batch;
+}
+
+Operand Broadcast(Value* value, const Value* result) {
+  Operand operand = {value, result->dims(), std::vector<Axes>(result->rank())};
+  for (int axis = 0; axis < value->rank(); ++axis) {
+    if (value->dim(axis) != 1) operand.axes[result->rank() - value->rank() + axis] = Axes{1} << axis;
+  }
+  return operand;
 }
 
 class Match {
  public:
-  Match(Rewriter& rewriter, Op* softmax)
-      : rewriter_(rewriter), softmax_(softmax), scores_(FixedShape(softmax->output())), parts_{softmax} {}
+  explicit Match(Op* softmax) : softmax_(softmax), scores_(softmax->output()), parts_{softmax} {}
 
-  void Fuse() {
+  void Fuse(Rewriter& rewriter) {
     if (!FindScores(softmax_->inputs[0], kMostSteps) || !FindResult()) return;
-    for (const Op* op : before_) AddStep(*op, plan_.before);
-    for (const Op* op : after_) AddStep(*op, plan_.after);
-    // Reshapes may have joined the heads with the batch in places.
-    views_.push_back(result_);
-    const TensorShape finest(std::ranges::max(views_, {}, [](const View& view) { return view.sizes.size(); }).sizes);
-    for (View& view : views_) {
-      const std::optional<View> rebatched = Rebatched(view, finest);
-      if (!rebatched) return;
-      view = *rebatched;
+    for (const LinearProgram* steps : {&before_, &after_}) {
+      for (const auto& [value, user] : steps->operands) operands_.push_back(Broadcast(value, user->output()));
     }
-    plan_.strides = views_.back().strides;
-    views_.pop_back();
-    plan_.shape = FixedShape(root_->output());
-    rewriter_.Replace(root_, kAttention, inputs_, FusedAttrs(plan_, views_), parts_);
+    // Reshapes may have joined the heads with the batch in places.
+    const auto rank_of = [](const Operand& operand) { return operand.sizes.size(); };
+    Extents batch = std::ranges::max({std::ranges::max(operands_, {}, rank_of), result_}, {}, rank_of).sizes;
+    batch.resize(batch.size() - 2);
+
+    const Extents dims = root_->output()->dims();
+    const std::optional<Extents> result_strides = StridesUnder(batch, result_, DenseStrides(dims));
+    if (!result_strides) return;
+    ViewedInputs viewed;
+    viewed.AddResult(dims, DenseStrides(dims));
+    viewed.AddResult(SizesUnder(batch, result_), *result_strides);
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      if (!AddOperand(batch, operands_[i], i < kMatrices, viewed)) return;
+    }
+    Builder b(rewriter, root_);
+    Op* fused = rewriter.AddFused(root_, kAttentionRecord, viewed.Finish(b),
+                                  CoreAttrs(AttentionOp{before_.program, after_.program}), {dims});
+    Rewriter::Credit(fused, parts_);
+    rewriter.Forward(root_, fused->output());
   }
 
  private:
-  static constexpr int kMostSteps = 8;
+  static constexpr int kMostSteps = 12;
+  static constexpr size_t kMatrices = 3;
+
+  // Takes the furthest place at which the kernel's loops are about as fast as on a copy.
+  static bool AddOperand(const Extents& batch, const Operand& operand, bool is_matrix, ViewedInputs& viewed) {
+    for (const Location& location : LocationsOf(operand.value)) {
+      const std::optional<Extents> strides = StridesUnder(batch, operand, location.strides);
+      if (!strides) continue;
+      const bool by_rows = strides->back() == 0 || strides->back() == 1;
+      if (!by_rows && !(is_matrix && (*(strides->end() - 2) == 1 || location.source == operand.value))) continue;
+      viewed.Add(location, SizesUnder(batch, operand), *strides);
+      return true;
+    }
+    return false;
+  }
 
   bool HoldsScores(const Value* value) const {
-    const Shape& shape = value->shape;
-    return shape.num_elements() == scores_.num_elements() && shape.rank() >= 2 && shape.Sub(-2) == scores_.Sub(-2);
+    return value->rank() >= 2 && value->rank() <= kMostAxes && value->count() == scores_->count() &&
+           value->dim(-1) == scores_->dim(-1) && value->dim(-2) == scores_->dim(-2);
   }
 
   // Whether `op` can be a step in which the scores are this input.
   bool IsStep(const Op& op, int input) const {
-    if (op.outputs.size() != 1 || !HoldsScores(op.output()) || !HoldsScores(op.inputs[input]) ||
-        !std::ranges::all_of(op.inputs,
-                             [](const Value* v) { return v->shape.IsFullyDefined() && !AliasesVariable(v); })) {
-      return false;
-    }
-    if (op.is("SelectV2")) return input > 0 && UniformFloat(op.inputs[3 - input]).has_value();
-    const VectorFunction function = VectorFunctionOf(op);
-    const bool commutes = function.binary == Binary::kAdd || function.binary == Binary::kMul;
-    return commutes ||
-           (input == 0 && (op.has(kView) || function.unary != simd::Unary::kNone || function.binary != Binary::kNone));
+    return ((op.as<Reshape>() != nullptr && input == 0) || LinearProgram::Takes(op, input)) &&
+           HoldsScores(op.output()) && HoldsScores(op.inputs[input]) &&
+           std::ranges::none_of(op.inputs, &Value::aliases_variable);
   }
 
   bool FindScores(const Value* value, int steps_left) {
-    Op* op = value->producer;
-    if (FusableUser(value) == nullptr || !op->is_pure()) return false;
+    Op* op = FusableProducer(value);
+    if (op == nullptr) return false;
     bool found = SetQueriesAndKeys(op);
     for (int i = 0; !found && steps_left > 0 && i < std::ssize(op->inputs); ++i) {
       found = IsStep(*op, i) && FindScores(op->inputs[i], steps_left - 1);
-      if (found) before_.push_back(op);
+      if (found && op->as<Map>() != nullptr) before_.Append(*op, i);
     }
     if (found) parts_.push_back(op);
     return found;
@@ -145,115 +177,89 @@ class Match {
 
   // From a product, or a transpose of one.
   bool SetQueriesAndKeys(Op* op) {
-    const Dims sizes = op->output()->shape.dim_sizes();
-    const std::optional<Dims> order =
-        op->is("Transpose") && FusableUser(op->inputs[0]) != nullptr ? PermutationOf(op) : std::nullopt;
-    if (order) op = op->inputs[0]->producer;
-    std::optional<Contraction> product = ContractionOf(op);
+    const Transpose* transpose = op->as<Transpose>();
+    Op* source = transpose != nullptr ? FusableProducer(op->inputs[0]) : op;
+    std::optional<Contraction> product = ContractionOf(source);
     if (!product) return false;
-    for (Dims& strides : product->strides) strides = order ? Permuted(strides, *order) : strides;
+    if (transpose != nullptr) product->Transpose(transpose->order);
+    const Extents sizes = op->output()->dims();
     const size_t last = sizes.size() - 1;
-    const int keys = product->strides[1][last] != 0 ? 1 : 0;
-    const Dims& q = product->strides[1 - keys];
-    const Dims& k = product->strides[keys];
-    if (q[last] != 0 || k[last - 1] != 0) return false;
-    if (order) parts_.push_back(op);
-    inputs_ = {op->inputs[1 - keys], op->inputs[keys]};
-    views_ = {WithMatrix({sizes, q}, scores_[-2], q[last - 1], product->depth, product->depth_strides[1 - keys]),
-              WithMatrix({sizes, k}, product->depth, product->depth_strides[keys], scores_[-1], k[last])};
+    const int keys = product->axes[1][last] != 0 ? 1 : 0;
+    const Operand q = {source->inputs[1 - keys], sizes, product->axes[1 - keys]};
+    const Operand k = {source->inputs[keys], sizes, product->axes[keys]};
+    if (q.axes[last] != 0 || k.axes[last - 1] != 0) return false;
+    if (source != op) parts_.push_back(source);
+    operands_ = {q.WithMatrix(sizes[last - 1], q.axes[last - 1], product->depth, product->depth_axes[1 - keys]),
+                 k.WithMatrix(product->depth, product->depth_axes[keys], sizes[last], k.axes[last])};
     return true;
   }
 
   bool FindResult() {
+    after_ = LinearProgram(1 + static_cast<int>(before_.operands.size()));
     const Value* weights = softmax_->output();
     for (root_ = FusableUser(weights); root_ != nullptr && IsStep(*root_, weights->uses[0].input);
          root_ = FusableUser(weights)) {
-      after_.push_back(root_);
+      if (root_->as<Map>() != nullptr) after_.Append(*root_, weights->uses[0].input);
       parts_.push_back(root_);
       weights = root_->output();
     }
-    std::optional<Contraction> product = ContractionOf(root_);
-    if (!product) return false;
+    const std::optional<Contraction> product = ContractionOf(root_);
+    if (!product || root_->output()->rank() > kMostAxes) return false;
     const int own = weights->uses[0].input;
-    if (product->depth != scores_[-1] || product->depth_strides[own] != 1) return false;
-    inputs_.push_back(root_->inputs[1 - own]);
+    if (product->depth_axes[own] != Axes{1} << (weights->rank() - 1)) return false;
+    Value* values = root_->inputs[1 - own];
 
     // A transpose of the result is absorbed if the kernel can then still write whole rows.
     Op* user = FusableUser(root_->output());
-    if (const std::optional<Dims> order =
-            user != nullptr && user->is("Transpose") ? PermutationOf(user) : std::nullopt) {
-      Contraction turned = *product;
-      for (Dims& strides : turned.strides) strides = Permuted(strides, *order);
-      if (SetValues(turned, own, FixedShape(weights), FixedShape(user->output()))) {
+    if (const Transpose* transpose = user != nullptr ? user->as<Transpose>() : nullptr) {
+      Contraction transposed = *product;
+      transposed.Transpose(transpose->order);
+      if (SetValues(transposed, own, weights, values, user->output())) {
         parts_.push_back(std::exchange(root_, user));
         return true;
       }
     }
-    return SetValues(*product, own, FixedShape(weights), FixedShape(root_->output()));
+    return SetValues(*product, own, weights, values, root_->output());
   }
 
   // Each axis of the result is an axis of the weights, which are input `own`, or the one that only the values have.
-  bool SetValues(const Contraction& product, int own, const TensorShape& weights, const TensorShape& result) {
-    const Dims dense = StridesOf(weights);
-    const size_t last = dense.size() - 1;
-    result_ = {weights.dim_sizes(), Dims(dense.size())};
-    Dims strides(dense.size());
-    for (int axis = 0; axis < result.rank(); ++axis) {
-      if (result[axis] == 1) continue;
-      size_t match = 0;
-      while (match < last && (weights.dim_sizes()[match] == 1 || dense[match] != product.strides[own][axis])) ++match;
-      if (result_.strides[match] != 0) return false;
-      result_.sizes[match] = result[axis];
-      result_.strides[match] = StridesOf(result)[axis];
-      strides[match] = product.strides[1 - own][axis];
+  bool SetValues(const Contraction& product, int own, const Value* weights, Value* values, const Value* result) {
+    const int last = weights->rank() - 1;
+    result_ = {nullptr, weights->dims(), std::vector<Axes>(weights->rank())};
+    std::vector<Axes> of_values(weights->rank());
+    int innermost = -1;
+    for (int axis = 0; axis < result->rank(); ++axis) {
+      if (result->dim(axis) == 1) continue;
+      const Axes axes = product.axes[own][axis];
+      innermost = axes != 0 ? std::countr_zero(axes) : last;
+      if (std::popcount(axes) > 1 || result_.axes[innermost] != 0) return false;
+      result_.sizes[innermost] = result->dim(axis);
+      result_.axes[innermost] = Axes{1} << axis;
+      of_values[innermost] = product.axes[1 - own][axis];
     }
-    if (strides[last - 1] != 0 || result_.strides[last] != 1) return false;
-    views_.push_back(WithMatrix({result_.sizes, strides}, weights[-1], product.depth_strides[1 - own],
-                                result_.sizes[last], strides[last]));
+    if (of_values[last - 1] != 0 || innermost != last) return false;
+    operands_.push_back(Operand{values, result_.sizes, of_values}.WithMatrix(
+        weights->dim(-1), product.depth_axes[1 - own], result_.sizes[last], of_values[last]));
     return true;
   }
 
-  void AddStep(const Op& op, std::vector<AttentionPlan::Step>& steps) {
-    const auto add = [&](Binary function, Value* operand) {
-      steps.push_back({.binary = function, .view = static_cast<int>(views_.size())});
-      inputs_.push_back(operand);
-      views_.push_back(BroadcastView(FixedShape(operand), FixedShape(op.output())));
-    };
-    const auto is_scores = [&](const Value* value) { return std::ranges::count(parts_, value->producer) > 0; };
-    const VectorFunction function = VectorFunctionOf(op);
-    if (op.is("SelectV2")) {
-      add(Binary::kNone, op.inputs[0]);
-      steps.back().keep = is_scores(op.inputs[1]);
-      steps.back().fill = *UniformFloat(op.inputs[steps.back().keep ? 2 : 1]);
-    } else if (function.binary != Binary::kNone) {
-      add(function.binary, op.inputs[is_scores(op.inputs[0]) ? 1 : 0]);
-    } else if (function.unary != simd::Unary::kNone) {
-      steps.push_back({.unary = function.unary});
-    }
-  }
-
-  Rewriter& rewriter_;
-  Op* softmax_;
-  TensorShape scores_;
+  Op* const softmax_;
+  const Value* const scores_;
   std::vector<Op*> parts_;
-  std::vector<const Op*> before_;
-  std::vector<const Op*> after_;
+  LinearProgram before_;
+  LinearProgram after_;
   Op* root_ = nullptr;
-  std::vector<Value*> inputs_;
-  std::vector<View> views_;
-  View result_;
-  AttentionPlan plan_;
+  std::vector<Operand> operands_;  // Queries, keys, values, and those of the steps.
+  Operand result_;
 };
 
-void Run(Rewriter& rewriter) {
-  for (Op* op : rewriter.program().Ops()) {
-    if (op->region == nullptr || !op->is("Softmax") || !IsFixedFloats(op->output()) || op->output()->shape.rank() < 2)
-      continue;
-    Match(rewriter, op).Fuse();
-  }
+}  // namespace
+
+void FuseAttention(Rewriter& rewriter) {
+  ForEach<Softmax>(rewriter, [&](Op* op, const Softmax& /*core*/) {
+    if (IsFloats(op->output()) && op->output()->rank() >= 2 && op->output()->rank() <= kMostAxes)
+      Match(op).Fuse(rewriter);
+  });
 }
 
-const Pass kPass("fuse_attention", Stage::kPatterns, Run);
-
-}  // namespace
 }  // namespace runnel::ir

@@ -12,11 +12,13 @@
 #include <map>
 #include <valarray>
 
-#include "compiler/pass.h"
-#include "compiler/passes/views.h"
+#include "compiler/passes/passes.h"
 
 namespace runnel::ir {
 namespace {
+
+using simd::Binary;
+using simd::Unary;
 
 // The exponents of x, m, q and r.
 using Powers = std::array<int, 4>;
@@ -41,7 +43,7 @@ constexpr size_t kMostTerms = 4;
 
 Coefficient Widened(const Coefficient& c, size_t size) { return c.size() >= size ? c : Coefficient(c[0], size); }
 
-Polynomial Term(const Powers& powers, double coefficient = 1) { return {{powers, Coefficient(coefficient, 1)}}; }
+Polynomial Monomial(const Powers& powers, double coefficient = 1) { return {{powers, Coefficient(coefficient, 1)}}; }
 
 void AddTerm(Polynomial& sum, const Powers& powers, const Coefficient& c) {
   const auto [term, fresh] = sum.try_emplace(powers, c);
@@ -65,7 +67,7 @@ Polynomial operator*(const Polynomial& a, const Polynomial& b) {
   return product;
 }
 
-Polynomial operator-(const Polynomial& a, const Polynomial& b) { return a + b * Term(kOne, -1); }
+Polynomial operator-(const Polynomial& a, const Polynomial& b) { return a + b * Monomial(kOne, -1); }
 
 Coefficient CoefficientOf(const Polynomial& p, const Powers& powers) {
   const auto found = p.find(powers);
@@ -83,23 +85,20 @@ bool HaveLikeTerms(const Polynomial& a, const Polynomial& b) {
   return std::ranges::any_of(a, [&](const auto& term) { return b.contains(term.first); });
 }
 
-// If `op` takes moments over the axes from some one to the last, and those hold several elements, that axis.
+// If `op` takes moments over the axes from some one to the last, and those may hold several elements, that axis.
 std::optional<int> FirstTrailingAxis(const Op& op) {
-  if (!op.is_pure() || op.inputs.empty() || !IsFixedFloats(op.inputs[0]) || !IsFixedFloats(op.output()))
+  const auto* reduce = op.as<Reduce>();
+  const auto* norm = op.as<Norm>();
+  if ((norm == nullptr && (reduce == nullptr || reduce->kind == Reduce::Kind::kMax)) || !IsFloats(op.inputs[0]))
     return std::nullopt;
   const Shape& shape = op.inputs[0]->shape;
-  int first = shape.rank();
-  if (op.is("FusedBatchNorm") || op.is("FusedBatchNormV2") || op.is("FusedBatchNormV3")) {
-    if (op.attrs.Bool("is_training") && op.attrs.String("data_format") == "NCHW" && shape[0] == 1) first = 2;
-  } else if (const std::optional<Dims> axes =
-                 op.is("Mean") || op.is("Sum") ? ConstantInts(op.inputs[1]) : std::nullopt) {
-    const auto reduces = [&](int axis) {
-      return std::ranges::count(*axes, axis) + std::ranges::count(*axes, axis - shape.rank()) > 0;
-    };
-    while (first > 0 && reduces(first - 1)) --first;
-    if (shape.rank() - first != axes->size()) return std::nullopt;
-  }
-  return shape.Sub(first).num_elements() > 1 ? std::optional(first) : std::nullopt;
+  const int first = shape.rank() - (norm != nullptr ? norm->op.axes : static_cast<int>(reduce->axes.size()));
+  const bool trails = first < shape.rank() && (norm != nullptr || reduce->axes[0] == first);
+  return trails && shape.Sub(first).num_elements() != 1 ? std::optional(first) : std::nullopt;
+}
+
+bool IsSum(const Value* value) {
+  return value->from<Reduce>() != nullptr && value->from<Reduce>()->kind == Reduce::Kind::kSum;
 }
 
 // The values that follow from one x.
@@ -107,12 +106,13 @@ class Algebra {
  public:
   Algebra(Value* x, int first_axis, const Op& reduction)
       : x_(x),
-        row_(FixedShape(x).Sub(first_axis)),
-        per_row_(FixedShape(x)),
+        first_axis_(first_axis),
+        length_(x->shape.Sub(first_axis).num_elements()),
+        per_row_(x->dims()),
         region_(reduction.region),
         guard_(reduction.guard) {
-    for (int axis = first_axis; axis < per_row_.rank(); ++axis) per_row_.set_dim(axis, 1);
-    known_[x] = Term(kX);
+    std::fill(per_row_.begin() + first_axis, per_row_.end(), 1);
+    known_[x] = Monomial(kX);
     order_.push_back(x);
     for (size_t i = 0; i < order_.size() && order_.size() < kMostValues; ++i) {
       for (const Use& use : order_[i]->uses) Visit(*use.op);
@@ -124,47 +124,45 @@ class Algebra {
     std::vector<Op*> parts;
     for (const Value* value : Span<Value* const>(order_).subspan(1)) parts.push_back(value->producer);
     for (auto value = order_.rbegin(); value != order_.rend(); ++value) {
-      if ((*value)->producer == nullptr || (*value)->uses.empty() || !IsNorm(*value)) continue;
-      const Polynomial& p = known_.at(*value);
       Op* root = (*value)->producer;
-      Op* norm =
-          rewriter.AddOp(root, kRowNorm, {x_, Row(rewriter, p.at(kScaledX)), Row(rewriter, CoefficientOf(p, kOne))},
-                         {{"centered", centered_}, {"divides", divides_}, {"epsilon", *epsilon_}}, {DT_FLOAT});
-      for (const Op* part : std::exchange(parts, {})) {
-        if (part != root) norm->fused_nodes.push_back(part->name);
-      }
-      rewriter.Forward(root, rewriter.Reshaped(root, norm->output(), (*value)->shape));
+      if (root == nullptr || root->as<Map>() == nullptr || (*value)->uses.empty() || !IsNorm(*value)) continue;
+      const Polynomial& p = known_.at(*value);
+      Builder b(rewriter, root);
+      Value* norm = b.Normalized({x_->rank() - first_axis_, centered_, divides_, static_cast<float>(*epsilon_)}, x_,
+                                 Row(rewriter, p.at(kScaledX)), Row(rewriter, CoefficientOf(p, kOne)));
+      Rewriter::Credit(norm->producer, std::exchange(parts, {}));
+      rewriter.Forward(root, b.Reshaped(norm, (*value)->dims()));
     }
   }
 
  private:
-  bool IsFull(const Value* value) const { return value->shape.num_elements() == x_->shape.num_elements(); }
+  bool IsFull(const Value* value) const { return value->count() == x_->count(); }
   // Whether broadcasting lines the rows and columns of a value up with those of x.
-  bool IsAligned(const Value* value) const { return value->shape == x_->shape || value->shape == per_row_; }
+  bool IsAligned(const Value* value) const { return SameDims(*value, *x_) || value->dims() == per_row_; }
 
   bool IsNorm(const Value* value) const {
     const Polynomial& p = known_.at(value);
     if (!IsFull(value) || !p.contains(kScaledX)) return false;
-    const Polynomial unit = centered_ ? Term(kScaledX) - Term(kScaledMean) : Term(kScaledX);
+    const Polynomial unit = centered_ ? Monomial(kScaledX) - Monomial(kScaledMean) : Monomial(kScaledX);
     const Polynomial rest = p - unit * Polynomial{{kOne, p.at(kScaledX)}};
     return rest.size() == rest.count(kOne);
   }
 
-  Value* Row(Rewriter& rewriter, const Coefficient& c) const {
-    Tensor row(DT_FLOAT, {row_.num_elements()});
-    for (size_t i = 0; i < row.NumElements(); ++i) row.base<float>()[i] = static_cast<float>(c[i % c.size()]);
+  static Value* Row(Rewriter& rewriter, const Coefficient& c) {
+    Tensor row(DT_FLOAT, {std::ssize(c)});
+    for (size_t i = 0; i < c.size(); ++i) row.base<float>()[i] = static_cast<float>(c[i]);
     return rewriter.Constant(row);
   }
 
   // A constant that is broadcast against `other`.
   std::optional<Polynomial> OfConstant(const Value* value, const Value* other) const {
-    if (!value->is_constant() || !IsFixedFloats(value)) return std::nullopt;
+    if (!value->is_constant() || !IsFloats(value)) return std::nullopt;
     Coefficient c;
     if (const std::optional<float> uniform = UniformFloat(value)) {
       c = Coefficient(*uniform, 1);
-    } else if (SpansRow(value->shape, IsFull(other) ? other->shape : x_->shape, row_.num_elements()) &&
+    } else if (length_ > 0 && SpansRow(value, IsFull(other) ? other : x_, length_) &&
                (IsFull(other) || IsAligned(other))) {
-      c = Coefficient(CastTo(*value->constant, DT_DOUBLE).base<double>(), row_.num_elements());
+      c = Coefficient(CastTo(*value->constant, DT_DOUBLE).base<double>(), length_);
     } else {
       return std::nullopt;
     }
@@ -172,14 +170,12 @@ class Algebra {
   }
 
   void Visit(const Op& op) {
-    if (!op.is_pure() || op.region != region_ || op.guard != guard_ || op.outputs.empty() ||
-        !IsFixedFloats(op.output()) || known_.contains(op.output()) ||
-        std::any_of(op.outputs.begin() + 1, op.outputs.end(), [](const Value* v) { return !v->uses.empty(); })) {
+    if (op.core == nullptr || op.region != region_ || op.guard != guard_ || op.outputs.size() != 1 ||
+        !IsFloats(op.output()) || known_.contains(op.output())) {
       return;
     }
-    const std::optional<Polynomial> p =
-        op.inputs.size() == 2 && op.inputs[1]->type == DT_FLOAT ? OfBinary(op) : OfUnary(op);
-    const bool fits = IsFull(op.output()) || op.output()->shape.num_elements() == per_row_.num_elements();
+    const std::optional<Polynomial> p = BinaryOf(&op) != Binary::kNone ? OfBinary(op) : OfUnary(op);
+    const bool fits = IsFull(op.output()) || op.output()->count() == ProductOf(per_row_);
     if (!p || p->empty() || !fits || p->size() > kMostTerms) return;
     known_[op.output()] = *p;
     order_.push_back(op.output());
@@ -188,13 +184,16 @@ class Algebra {
   std::optional<Polynomial> OfUnary(const Op& op) {
     if (!known_.contains(op.inputs[0])) return std::nullopt;
     const Polynomial& a = known_.at(op.inputs[0]);
-    if (op.has(kView)) return a;
-    if (op.is("Neg")) return Polynomial() - a;
-    if (op.is("Square")) return a * a;
-    if (op.is("Reciprocal")) return Inverse(a);
-    if (op.is("Rsqrt") || op.is("Sqrt")) return Root(a, op.is("Sqrt") ? kDeviation : kInverse);
-    if (op.is("Mean") || op.is("Sum")) return Average(op, a);
-    return OfBatchNorm(op, a);
+    const Unary function = UnaryOf(&op);
+    const float exponent = op.as<Power>() != nullptr ? op.as<Power>()->exponent : 1;
+    if (op.as<Reshape>() != nullptr) return a;
+    if (function == Unary::kNeg) return Polynomial() - a;
+    if (function == Unary::kSquare || exponent == 2) return a * a;
+    if (function == Unary::kReciprocal) return Inverse(a);
+    if (function == Unary::kSqrt || exponent == 0.5F) return Root(a, kDeviation);
+    if (function == Unary::kRsqrt || exponent == -0.5F) return Root(a, kInverse);
+    if (FirstTrailingAxis(op) != first_axis_ || !SameDims(*op.inputs[0], *x_)) return std::nullopt;
+    return op.as<Norm>() != nullptr ? OfNorm(op) : Average(op, a);
   }
 
   std::optional<Polynomial> OfBinary(const Op& op) {
@@ -204,35 +203,33 @@ class Algebra {
       const Value* other = op.inputs[1 - i];
       const std::optional<Polynomial> p = known_.contains(input) ? known_.at(input) : OfConstant(input, other);
       if (!p) return std::nullopt;
-      const bool spreads = op.output()->shape.num_elements() != input->shape.num_elements();
+      const bool spreads = op.output()->count() != input->count();
       if (!input->is_constant() && !IsAligned(input) && (spreads || !other->is_constant())) return std::nullopt;
-      if (!input->is_constant() && spreads && op.output()->shape != x_->shape) return std::nullopt;
+      if (!input->is_constant() && spreads && !SameDims(*op.output(), *x_)) return std::nullopt;
       sides[i] = *p;
     }
     const auto& [a, b] = sides;
-    const bool adds = IsAddition(&op) || op.is("Sub") || op.is("SquaredDifference");
-    if (adds && HaveLikeTerms(a, b)) return std::nullopt;
-    if (IsAddition(&op)) return a + b;
-    if (op.is("Sub")) return a - b;
-    if (op.is("SquaredDifference")) return (a - b) * (a - b);
-    if (op.is("Mul") || op.is("RealDiv") || op.is("Div")) return OfProduct(op, a, b);
+    const Binary function = BinaryOf(&op);
+    if (function == Binary::kMul || function == Binary::kDiv) return OfProduct(op, a, b);
     // A variance that is computed as q - m^2 is kept from rounding below zero.
-    if (op.is("Maximum") && (a.empty() || b.empty())) return IsVariance(a + b) ? std::optional(a + b) : std::nullopt;
-    const std::optional<float> exponent = op.is("Pow") ? UniformFloat(op.inputs[1]) : std::nullopt;
-    if (exponent == 2.0F) return a * a;
-    return exponent == 0.5F ? Root(a, kDeviation) : exponent == -0.5F ? Root(a, kInverse) : std::nullopt;
+    if (function == Binary::kMaximum && (a.empty() || b.empty()))
+      return IsVariance(a + b) ? std::optional(a + b) : std::nullopt;
+    if (HaveLikeTerms(a, b)) return std::nullopt;
+    if (function == Binary::kAdd) return a + b;
+    if (function == Binary::kSub) return a - b;
+    return function == Binary::kSquaredDifference ? std::optional((a - b) * (a - b)) : std::nullopt;
   }
 
   std::optional<Polynomial> OfProduct(const Op& op, const Polynomial& a, const Polynomial& b) {
-    const std::optional<Polynomial> factor = op.is("Mul") ? b : Inverse(b);
+    const bool multiplies = BinaryOf(&op) == Binary::kMul;
+    const std::optional<Polynomial> factor = multiplies ? b : Inverse(b);
     if (!factor) return std::nullopt;
-    const auto is_sum = [](const Value* input) { return input->made_by("Sum") != nullptr; };
-    if (std::ranges::any_of(op.inputs, is_sum) && IsUnit(a * *factor)) return a * *factor;
+    if (std::ranges::any_of(op.inputs, IsSum) && IsUnit(a * *factor)) return a * *factor;
     const auto is_shifted = [&](int i, const Polynomial& p) {
       return !op.inputs[i]->is_constant() && p.contains(kOne);
     };
-    if (is_shifted(0, a) || is_shifted(1, b) || !(IsUnit(b) || (op.is("Mul") && IsUnit(a)))) return std::nullopt;
-    divides_ = divides_ || (!op.is("Mul") && a.contains(kX) && b.contains(kDeviation));
+    if (is_shifted(0, a) || is_shifted(1, b) || !(IsUnit(b) || (multiplies && IsUnit(a)))) return std::nullopt;
+    divides_ = divides_ || (!multiplies && a.contains(kX) && b.contains(kDeviation));
     return a * *factor;
   }
 
@@ -240,7 +237,7 @@ class Algebra {
     if (p.size() != 1) return std::nullopt;
     const auto& [powers, c] = *p.begin();
     if (powers != Powers{0, 0, 0, powers[3]} || c.size() != 1) return std::nullopt;
-    return Term({0, 0, 0, -powers[3]}, 1 / c[0]);
+    return Monomial({0, 0, 0, -powers[3]}, 1 / c[0]);
   }
 
   // q - m^2, or q.
@@ -256,35 +253,34 @@ class Algebra {
     if (!IsVariance(p) || epsilon.size() != 1 || epsilon_) return std::nullopt;
     centered_ = p.size() == 2;
     epsilon_ = epsilon[0];
-    return Term(result);
+    return Monomial(result);
   }
 
   std::optional<Polynomial> Average(const Op& op, const Polynomial& p) const {
-    if (op.inputs[0]->shape != x_->shape || op.output()->shape.num_elements() != per_row_.num_elements() ||
-        !FirstTrailingAxis(op))
-      return std::nullopt;
+    if (IsSum(op.output()) && length_ < 0) return std::nullopt;
     Polynomial mean;
     for (const auto& [powers, c] : p) {
       if (powers[0] > 2 || c.size() != 1) return std::nullopt;
       AddTerm(mean, {0, powers[1] + (powers[0] == 1), powers[2] + (powers[0] == 2), powers[3]}, c);
     }
-    return op.is("Sum") ? mean * Term(kOne, static_cast<double>(row_.num_elements())) : mean;
+    return IsSum(op.output()) ? mean * Monomial(kOne, static_cast<double>(length_)) : mean;
   }
 
-  // Keras 2 normalises rows as the channels of one image in training.
-  std::optional<Polynomial> OfBatchNorm(const Op& op, const Polynomial& p) {
-    if (op.inputs[0] != x_ || FirstTrailingAxis(op) != x_->shape.rank() - row_.rank()) return std::nullopt;
-    const std::optional<float> scale = UniformFloat(op.inputs[1]);
-    const std::optional<float> offset = UniformFloat(op.inputs[2]);
-    if (!scale || !offset ||
-        !Root(Term(kMeanSquare) - Term(kSquaredMean) + Term(kOne, op.attrs.Float("epsilon")), kInverse))
+  // A norm that is one op already may take in the scale and the offset that follow it.
+  std::optional<Polynomial> OfNorm(const Op& op) {
+    const NormOp& norm = op.as<Norm>()->op;
+    const std::optional<float> scale = NumberOf(op.inputs[1]);
+    const std::optional<float> offset = NumberOf(op.inputs[2]);
+    if (op.inputs[0] != x_ || !norm.centered || norm.divides || !scale || !offset ||
+        !Root(Monomial(kMeanSquare) - Monomial(kSquaredMean) + Monomial(kOne, norm.epsilon), kInverse))
       return std::nullopt;
-    return (p - Term(kMean)) * Term(kInverse, *scale) + Term(kOne, *offset);
+    return (Monomial(kX) - Monomial(kMean)) * Monomial(kInverse, *scale) + Monomial(kOne, *offset);
   }
 
   Value* x_;
-  TensorShape row_;
-  TensorShape per_row_;
+  int first_axis_;
+  int64_t length_;  // Of a row, if it is a constant.
+  Extents per_row_;
   const Region* region_;
   const Value* guard_;
   std::map<const Value*, Polynomial> known_;
@@ -294,22 +290,21 @@ class Algebra {
   std::optional<double> epsilon_;
 };
 
-void Run(Rewriter& rewriter) {
+bool IsSquare(const Op* op) {
+  return UnaryOf(op) == Unary::kSquare || (op != nullptr && op->as<Power>() != nullptr) ||
+         (BinaryOf(op) == Binary::kMul && op->inputs[0] == op->inputs[1]);
+}
+
+}  // namespace
+
+void FuseRowNorm(Rewriter& rewriter) {
   for (Op* op : rewriter.program().Ops()) {
     const std::optional<int> axis = op->region != nullptr ? FirstTrailingAxis(*op) : std::nullopt;
     if (!axis) continue;
     Value* x = op->inputs[0];
-    const Op* source = x->producer;
-    if (source != nullptr &&
-        (source->is("Square") || source->is("Pow") || (source->is("Mul") && source->inputs[0] == source->inputs[1])) &&
-        source->inputs[0]->shape == x->shape) {
-      x = source->inputs[0];
-    }
+    if (op->as<Reduce>() != nullptr && IsSquare(x->producer)) x = x->producer->inputs[0];
     if (IsSteadyFloats(x)) Algebra(x, *axis, *op).Fuse(rewriter);
   }
 }
 
-const Pass kPass("fuse_row_norm", Stage::kPatterns, Run);
-
-}  // namespace
 }  // namespace runnel::ir

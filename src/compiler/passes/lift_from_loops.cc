@@ -1,15 +1,15 @@
 // Does before a loop the work that does not depend on what the loop carries.
 //
+//   loop { Tanh(x[i] W + h U) }  ->  y = x W;  loop { Tanh(y[i] + h U) }
+//
 // An op on values from outside is computed once. An op on item i of sequences becomes item i of that op on the whole
-// sequences, which turns the input projection of any recurrent cell into one large product. Only arithmetic on fixed
-// shapes moves, since that cannot fail where the loop would not have run it.
+// sequences, which makes the input projection of any recurrent cell one large product. Only core ops move, since those
+// cannot fail where the loop would not have run them.
 
 #include <algorithm>
 
-#include "compiler/pass.h"
 #include "compiler/passes/loops.h"
-#include "compiler/passes/views.h"
-#include "ops/math/elementwise.h"
+#include "compiler/passes/passes.h"
 
 namespace runnel::ir {
 namespace {
@@ -18,15 +18,15 @@ namespace {
 constexpr int64_t kMostLiftedElements = int64_t{1} << 23;
 
 bool IsElementwise(const Op& op) {
-  const VectorFunction function = VectorFunctionOf(op);
-  const bool arithmetic =
-      function.unary != simd::Unary::kNone || function.binary != simd::Binary::kNone || IsAddition(&op);
-  return (arithmetic && op.output()->type == DT_FLOAT) || (op.is("Cast") && op.output()->type == DT_FLOAT);
+  return op.as<Map>() != nullptr || (op.as<Cast>() != nullptr && IsFloats(op.output()));
 }
 
 // Whether `op` treats each index of the first axis of input 0 alike, and on its own.
 bool IsBatched(const Op& op) {
-  return op.output()->type == DT_FLOAT && (op.is("Conv2D") || (op.is("MatMul") && !op.attrs.Bool("transpose_a")));
+  const auto* product = op.as<Contract>();
+  const auto* conv = op.as<Conv>();
+  return (conv != nullptr && conv->op.kind != ConvOp::Kind::kTransposed) ||
+         (product != nullptr && product->of_matrices && !product->transpose_a && op.output()->rank() == 2);
 }
 
 class Lifter {
@@ -34,44 +34,50 @@ class Lifter {
   Lifter(Rewriter& rewriter, Op* loop) : rewriter_(rewriter), loop_(loop) {}
 
   void Run() {
-    for (Op *op = loop_->body->first, *next = nullptr; op != nullptr; op = next) {
-      next = op->next;
-      if (op->is("TensorListGetItem")) {
-        ReadFromTensor(op);
-      } else if (CanMove(*op) && !SplitConcatenation(op)) {
+    std::vector<Op*> ops;
+    for (Op* op = loop_->body->first; op != nullptr; op = op->next) ops.push_back(op);
+    for (Op* op : ops) {
+      if (op->region == nullptr || !op->is_pure() || op->keep) continue;
+      if (const auto* access = op->as<ListAccess>()) {
+        if (access->kind == ListAccess::Kind::kGetItem) ReadFromTensor(op);
+      } else if (std::ranges::all_of(op->inputs, [&](const Value* input) { return IsAtHand(input); })) {
+        Hoist(op);
+      } else if (!SplitConcatenation(op)) {
         Lift(op);
       }
     }
   }
 
  private:
-  static bool CanMove(const Op& op) {
-    const auto is_fixed = [](const Value* value) {
-      return value->shape.num_elements() > 0 && DataTypeCanUseMemcpy(value->type);
-    };
-    return op.is_pure() && !op.keep && op.outputs.size() == 1 && is_fixed(op.output()) &&
-           std::ranges::all_of(op.inputs, is_fixed) &&
-           (IsElementwise(op) || IsBatched(op) ||
-            ((op.has(kView) || op.is("Tile") || op.is("Transpose")) && HasConstantParameters(op)));
+  bool IsAtHand(const Value* value) const { return IsReadyBefore(value, *loop_); }
+  bool AreAtHand(const Extents& sizes) const {
+    return std::ranges::all_of(sizes, [&](const Size& size) { return rewriter_.symbols().IsAvailable(size, *loop_); });
   }
 
-  bool IsAtHand(const Value* value) const { return IsReadyBefore(value, *loop_); }
-
   const Op* ItemOf(const Value* value) const {
-    const Op* item = value->made_by(kItem);
-    return item != nullptr && IsAtHand(item->inputs[0]) && item->inputs[0]->shape.num_elements() > 0 ? item : nullptr;
+    const bool is_item = value->from<Item>() != nullptr && !IsAtHand(value) && IsAtHand(value->producer->inputs[0]);
+    return is_item && value->producer->inputs[0]->count() != 0 ? value->producer : nullptr;
   }
 
   void ReadFromTensor(Op* read) {
-    const Op* unstack = read->inputs[0]->made_by("TensorListFromTensor");
-    if (unstack == nullptr || read->inputs[0]->list == nullptr || read->inputs[1]->shape.rank() != 0 ||
-        !read->inputs[2]->is_constant())
-      return;
-    Value* items = unstack->inputs[0];
-    if (items->shape.IsFullyDefined() && items->type == read->output()->type && DataTypeCanUseMemcpy(items->type) &&
-        !AliasesVariable(items) && items->shape.Sub(1) == read->output()->shape) {
-      rewriter_.Replace(read, kItem, {items, read->inputs[1]}, {});
-    }
+    const auto* made = read->inputs[0]->from<ListAccess>();
+    if (made == nullptr || made->kind != ListAccess::Kind::kFromTensor) return;
+    Value* items = read->inputs[0]->producer->inputs[0];
+    if (DataTypeCanUseMemcpy(items->type) && !items->aliases_variable)
+      rewriter_.Forward(read, Builder(rewriter_, read).ItemOf(items, read->inputs[1]));
+  }
+
+  void Hoist(Op* op) {
+    // A convolution or a pooling may still refuse an image that is too small, and an item its index.
+    const bool may_fail =
+        op->core == nullptr || op->as<Item>() != nullptr ||
+        ((op->as<Conv>() != nullptr || op->as<MaxPool>() != nullptr) && !op->inputs[0]->shape.IsFullyDefined());
+    // What was too large to fold under the loop's guard may not be outside it.
+    if (may_fail && !std::ranges::all_of(op->inputs, &Value::is_constant)) return;
+    const std::vector<Value*> outputs = rewriter_.AddLike(loop_, *op, op->inputs);
+    const auto is_open = [](const Value* output) { return !output->shape.IsFullyDefined(); };
+    if (!may_fail || (outputs[0]->is_constant() && std::ranges::none_of(op->outputs, is_open)))
+      rewriter_.Replace(op, outputs);
   }
 
   bool SplitConcatenation(Op* product) {
@@ -79,72 +85,73 @@ class Lifter {
     const std::vector<Value*> parts = IsPlainProduct(*product) ? LeftParts(*product) : std::vector<Value*>();
     if (parts.size() < 2 || std::ranges::none_of(parts, is_item)) return false;
     SplitProduct(rewriter_, product, is_item, [&](Value* left, Value* right) {
-      return Lift(rewriter_.Add(product, "MatMul", {left, right})->producer);
+      return Lift(Builder(rewriter_, product).Product(left, right)->producer);
     });
     return true;
   }
 
-  Value* AddBefore(const Op& like, Span<Value* const> inputs) {
-    Op* added = rewriter_.AddOp(loop_, like.type(), inputs, like.attrs, like.output_types);
-    added->name = like.name;
-    return added->output();
+  // An item among the inputs, if all that are not at hand are like it and the op can work on whole sequences.
+  const Op* CommonItem(const Op& op) const {
+    if (!IsElementwise(op) && !IsBatched(op) && op.as<Reshape>() == nullptr && op.as<Tile>() == nullptr) return nullptr;
+    const Op* item = nullptr;
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      if (IsAtHand(op.inputs[i])) continue;
+      const Op* own = ItemOf(op.inputs[i]);
+      if (own == nullptr || (i > 0 && !IsElementwise(op))) return nullptr;
+      if (item != nullptr && (item->inputs[1] != own->inputs[1] || item->inputs[0]->dim(0) != own->inputs[0]->dim(0)))
+        return nullptr;
+      item = own;
+    }
+    return item;
   }
 
   // Returns what stands for the op's output afterwards.
   Value* Lift(Op* op) {
-    Value* output = op->output();
-    const Op* item = nullptr;
-    for (size_t i = 0; i < op->inputs.size(); ++i) {
-      if (IsAtHand(op->inputs[i])) continue;
-      const Op* own = ItemOf(op->inputs[i]);
-      if (own == nullptr || (i > 0 && !IsElementwise(*op)) || op->is("Transpose")) return output;
-      if (item != nullptr &&
-          (item->inputs[1] != own->inputs[1] || item->inputs[0]->shape[0] != own->inputs[0]->shape[0]))
-        return output;
-      item = own;
-    }
-    const bool mixes = item != nullptr && std::ranges::any_of(op->inputs, [&](const Value* v) { return IsAtHand(v); });
-    if (mixes && !Broadcasts(VectorFunctionOf(*op).binary)) return output;
-    if (item == nullptr) {
-      output = AddBefore(*op, op->inputs);
-      rewriter_.Forward(op, output);
-    } else if (const int64_t count = item->inputs[0]->shape[0];
-               output->shape.num_elements() <= kMostLiftedElements / count &&
-               !(op->is("BiasAdd") && ItemOf(op->inputs[1]) != nullptr)) {
-      rewriter_.Replace(op, kItem, {OnWholeSequences(*op, count), item->inputs[1]}, {});
-    }
-    return output;
+    const Op* item = op->outputs.size() == 1 ? CommonItem(*op) : nullptr;
+    if (item == nullptr || !AreAtHand(op->output()->dims())) return op->outputs.empty() ? nullptr : op->output();
+    const Size count = item->inputs[0]->dim(0);
+    if (rewriter_.symbols().IsAtLeast(kMostLiftedElements, count * op->output()->count()) == false) return op->output();
+    Value* lifted = Builder(rewriter_, op).ItemOf(OnWholeSequences(*op, count), item->inputs[1]);
+    rewriter_.Forward(op, lifted);
+    return lifted;
   }
 
-  Value* OnWholeSequences(const Op& op, int64_t count) {
-    const Shape& shape = op.output()->shape;
+  Value* OnWholeSequences(Op& op, const Size& count) {
+    Builder b(rewriter_, loop_);
+    const auto stacked = [&](Extents dims) {
+      dims.insert(dims.begin(), count);
+      return dims;
+    };
     std::vector<Value*> inputs = op.inputs;
     for (Value*& input : inputs) {
       const Op* item = ItemOf(input);
-      if (item == nullptr || IsAtHand(input)) continue;
-      Shape whole = input->shape;
-      if (IsBatched(op)) {
-        whole.set_dim(0, count * whole[0]);
-      } else {
-        while (IsElementwise(op) && whole.rank() < shape.rank()) whole.InsertDim(0, 1);
-        whole.InsertDim(0, count);
-      }
-      input = rewriter_.Reshaped(loop_, item->inputs[0], whole);
+      if (item == nullptr) continue;
+      Extents dims = input->dims();
+      if (IsBatched(op)) dims[0] = count * dims[0];
+      if (IsElementwise(op)) dims.insert(dims.begin(), op.output()->rank() - input->rank(), 1);
+      input = b.Reshaped(item->inputs[0], IsBatched(op) ? dims : stacked(dims));
     }
-    if (op.is("Tile")) {
-      Dims multiples = *ConstantInts(inputs[1]);
-      multiples.insert(0, 1);
-      inputs[1] = rewriter_.Constant(IntVector(multiples, inputs[1]->type));
+    Value* whole = inputs[0];
+    if (const auto* tile = op.as<Tile>()) {
+      Extents multiples = tile->multiples;
+      multiples.insert(multiples.begin(), 1);
+      whole = b.Tiled(whole, multiples);
+    } else if (const auto* map = op.as<Map>()) {
+      whole = b.Mapped(map->program, inputs);
+      Rewriter::Credit(whole->producer, {&op});
+    } else if (op.as<Reshape>() == nullptr) {
+      whole = rewriter_.AddLike(loop_, op, inputs)[0];
     }
-    return rewriter_.Reshaped(loop_, op.has(kView) ? inputs[0] : AddBefore(op, inputs),
-                              Shape({count}).Concatenate(shape));
+    return b.Reshaped(whole, stacked(op.output()->dims()));
   }
 
   Rewriter& rewriter_;
   Op* loop_;
 };
 
-void Run(Rewriter& rewriter) {
+}  // namespace
+
+void LiftFromLoops(Rewriter& rewriter) {
   const std::vector<Op*> ops = rewriter.program().Ops();
   // Inner loops first, so that what leaves one may leave the next too.
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
@@ -152,7 +159,4 @@ void Run(Rewriter& rewriter) {
   }
 }
 
-const Pass kPass("lift_from_loops", Stage::kLoops, Run);
-
-}  // namespace
 }  // namespace runnel::ir

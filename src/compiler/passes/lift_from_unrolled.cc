@@ -1,30 +1,30 @@
 // Where every piece of an unstacked sequence meets the same weights, as in an unrolled recurrent layer, multiplies the
 // whole sequence instead and unstacks the result.
+//
+//   Unpack(x)[0] W, Unpack(x)[1] W, ... -> Unpack(x W)
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
-#include "compiler/pass.h"
 #include "compiler/passes/loops.h"
-#include "compiler/passes/views.h"
+#include "compiler/passes/passes.h"
 
 namespace runnel::ir {
 namespace {
 
 // Beyond this many rows a product is efficient as it is.
-constexpr int64_t kMostRows = 16;
+constexpr double kMostRows = 16;
 
-// The input of an op that cuts a tensor into matrices of whole rows; otherwise null.
-Value* SequenceOf(const Op* op) {
-  if (op == nullptr || op->outputs.size() < 2 || !(op->is("Unpack") || op->is("Split"))) return nullptr;
-  Value* sequence = op->inputs.back();
-  if (!IsSteadyFloats(sequence) || !IsFixedFloats(op->output()) || op->output()->shape.rank() != 2 ||
-      op->output()->shape[0] > kMostRows)
-    return nullptr;
-  const bool by_rows =
-      op->is("Unpack") ? NormalizeAxis(op->attrs.Int("axis"), 3) < 2 : op->output()->shape[1] == sequence->shape[1];
-  return by_rows ? sequence : nullptr;
+// Whether the op cuts a tensor into matrices of whole rows.
+bool Unstacks(const Op* op) {
+  const Slice* slice = op != nullptr && op->outputs.size() > 1 ? op->as<Slice>() : nullptr;
+  if (slice == nullptr) return false;
+  const Value* sequence = op->inputs[slice->data];
+  const Value* piece = op->output();
+  return IsSteadyFloats(sequence) && piece->rank() == 2 && Typical(piece->dim(0)) <= kMostRows &&
+         slice->boxes[0].count.back() == sequence->dim(-1) && piece->dim(1) == sequence->dim(-1) &&
+         slice->boxes[1].begin.back() == 0;
 }
 
 void Lift(Rewriter& rewriter, const Op& unstack, const std::vector<Op*>& products) {
@@ -33,19 +33,23 @@ void Lift(Rewriter& rewriter, const Op& unstack, const std::vector<Op*>& product
   for (Op* product : products) {
     SplitProduct(rewriter, product, is_piece, [&](Value* piece, Value* weights) {
       if (terms.empty()) {
+        Builder b(rewriter, product);
         std::vector<Value*> inputs = unstack.inputs;
-        Shape shape = inputs.back()->shape;
-        Value* rows = rewriter.Reshaped(product, inputs.back(), {shape.num_elements() / shape[-1], shape[-1]});
-        shape.set_dim(shape.rank() - 1, weights->shape[1]);
-        inputs.back() = rewriter.Reshaped(product, rewriter.Add(product, "MatMul", {rows, weights}), shape);
-        terms = rewriter.AddOp(product, unstack.type(), inputs, unstack.attrs, unstack.output_types)->outputs;
+        Value*& sequence = inputs[unstack.as<Slice>()->data];
+        Extents dims = sequence->dims();
+        Value* rows = b.Reshaped(sequence, {ProductOf({dims.begin(), dims.end() - 1}), dims.back()});
+        dims.back() = weights->dim(1);
+        sequence = b.Reshaped(b.Product(rows, weights), dims);
+        terms = rewriter.AddLike(product, unstack, inputs);
       }
       return terms[piece->index];
     });
   }
 }
 
-void Run(Rewriter& rewriter) {
+}  // namespace
+
+void LiftFromUnrolled(Rewriter& rewriter) {
   // By the op that unstacks, the weights, their width, and their first row that meets a piece; in order of appearance.
   std::map<std::tuple<const Op*, const void*, int64_t, int64_t>, size_t> indices;
   std::vector<std::pair<const Op*, std::vector<Op*>>> groups;
@@ -56,7 +60,7 @@ void Run(Rewriter& rewriter) {
     for (const Value* part : parts) {
       const Op* unstack = part->producer;
       const auto is_piece = [&](const Value* other) { return other->producer == unstack; };
-      if (SequenceOf(unstack) != nullptr && unstack->region == op->region && unstack->guard == op->guard &&
+      if (Unstacks(unstack) && unstack->region == op->region && unstack->guard == op->guard &&
           std::ranges::count_if(parts, is_piece) == 1) {
         const auto [entry, fresh] =
             indices.try_emplace({unstack, op->inputs[1]->constant->data(), op->output()->shape[1], row}, groups.size());
@@ -72,7 +76,4 @@ void Run(Rewriter& rewriter) {
   }
 }
 
-const Pass kPass("lift_from_unrolled", Stage::kLoops, Run);
-
-}  // namespace
 }  // namespace runnel::ir

@@ -2,44 +2,53 @@
 
 #include <algorithm>
 
-#include "compiler/passes/views.h"
+#include "compiler/lower/builder.h"
 
 namespace runnel::ir {
 namespace {
 
 std::optional<int64_t> ConstantInt(const Value* value) {
-  const bool known = value->is_constant() && value->type == DT_INT32 && value->shape.rank() == 0;
+  const bool known = value->is_constant() && value->type == DT_INT32 && value->rank() == 0;
   return known ? std::optional(ScalarInt(*value->constant)) : std::nullopt;
 }
 
-// The first turn on which `condition` is false.
-std::optional<int64_t> FirstFailure(const Value* condition, const Op& loop, int depth_left) {
-  const Op* op = WithoutIdentities(condition)->producer;
-  if (op == nullptr || depth_left == 0) return std::nullopt;
-  if (op->is("LogicalAnd")) {
-    const std::optional<int64_t> first = FirstFailure(op->inputs[0], loop, depth_left - 1);
-    const std::optional<int64_t> second = FirstFailure(op->inputs[1], loop, depth_left - 1);
-    return first && second ? std::min(first, second) : std::nullopt;
+const Op* MadeByCounting(const Value* value, Counting::Kind kind) {
+  value = WithoutIdentities(value);
+  const auto* counting = value->from<Counting>();
+  return counting != nullptr && counting->kind == kind ? value->producer : nullptr;
+}
+
+// The first iteration in which `condition` is false.
+std::optional<Size> FirstFailure(const Value* condition, const Op& loop, Symbols& symbols, int depth_left) {
+  if (const Op* both = MadeByCounting(condition, Counting::Kind::kAnd); both != nullptr && depth_left > 0) {
+    const std::optional<Size> first = FirstFailure(both->inputs[0], loop, symbols, depth_left - 1);
+    const std::optional<Size> second = FirstFailure(both->inputs[1], loop, symbols, depth_left - 1);
+    const std::optional<bool> first_is_sooner = first && second ? symbols.IsAtLeast(*second, *first) : std::nullopt;
+    return first_is_sooner ? (*first_is_sooner ? first : second) : std::nullopt;
   }
-  if (!op->is("Less")) return std::nullopt;
-  const std::optional<Progression> counter = ProgressionOf(op->inputs[0], loop);
-  const std::optional<int64_t> limit = ConstantInt(op->inputs[1]);
-  if (!counter || counter->step != 1 || !limit) return std::nullopt;
-  return std::max<int64_t>(*limit - counter->start, 0);
+  const Op* less = MadeByCounting(condition, Counting::Kind::kLess);
+  if (less == nullptr) return std::nullopt;
+  const std::optional<Progression> counter = ProgressionOf(less->inputs[0], loop);
+  const std::optional<Size> limit = SizeOf(less->inputs[1]);
+  const bool is_counted = counter && counter->step == 1 && limit && symbols.IsAvailable(*limit, loop) &&
+                          symbols.IsAtLeast(*limit, counter->start) == true;
+  return is_counted ? std::optional(*limit - counter->start) : std::nullopt;
 }
 
 }  // namespace
 
 bool IsPlainProduct(const Op& op) {
-  return op.is("MatMul") && IsFixedFloats(op.output()) && IsFixedFloats(op.inputs[0]) && op.inputs[1]->is_constant() &&
-         !op.attrs.Bool("transpose_a") && !op.attrs.Bool("transpose_b");
+  const auto* product = op.as<Contract>();
+  return product != nullptr && product->of_matrices && !product->transpose_a && !product->transpose_b &&
+         op.output()->rank() == 2 && IsFloats(op.output()) && IsFloats(op.inputs[0]) && op.inputs[1]->is_constant();
 }
 
 std::vector<Value*> JoinedParts(const Op* op) {
-  if (op == nullptr || !op->is("ConcatV2") || op->output()->shape.rank() != 2) return {};
-  const std::optional<Dims> axis = ConstantInts(op->inputs.back());
-  std::vector<Value*> parts(op->inputs.begin(), op->inputs.end() - 1);
-  return axis && (*axis)[0] % 2 != 0 && std::ranges::all_of(parts, IsSteadyFloats) ? parts : std::vector<Value*>();
+  const Concat* concat = op != nullptr ? op->as<Concat>() : nullptr;
+  if (concat == nullptr || op->output()->rank() != 2 || concat->axis != 1) return {};
+  std::vector<Value*> parts(op->inputs.begin(), op->inputs.begin() + concat->parts);
+  const auto suits = [](const Value* part) { return IsSteadyFloats(part) && part->dim(1).is_constant(); };
+  return std::ranges::all_of(parts, suits) ? parts : std::vector<Value*>();
 }
 
 std::vector<Value*> LeftParts(const Op& product) {
@@ -50,26 +59,25 @@ std::vector<Value*> LeftParts(const Op& product) {
 
 void SplitProduct(Rewriter& rewriter, Op* product, FunctionRef<bool(const Value*)> is_early,
                   FunctionRef<Value*(Value*, Value*)> early_term) {
+  Builder b(rewriter, product);
   const std::vector<Value*> parts = LeftParts(*product);
   Value* sum = nullptr;
   for (int64_t first = 0, end = 0, row = 0; first < std::ssize(parts); first = end) {
     const bool early = is_early(parts[first]);
     for (end = first + 1; !early && end < std::ssize(parts) && !is_early(parts[end]);) ++end;
-    std::vector<Value*> run(parts.begin() + first, parts.begin() + end);
-    run.push_back(rewriter.Constant(Tensor(1)));
-    Value* left = end - first == 1 ? run[0] : rewriter.Add(product, "ConcatV2", run, {{"N", end - first}});
+    Value* left = b.Concatenated(Span<Value* const>(parts).subspan(first, end - first), 1);
     Value* right = product->inputs[1];
-    if (parts.size() > 1)
-      right = rewriter.Add(product, "Slice", {right, rewriter.Ints({row, 0}), rewriter.Ints({left->shape[1], -1})});
+    if (parts.size() > 1) right = b.Sliced(right, {{row, 0}, {left->dim(1), right->dim(1)}, {1, 1}});
     row += left->shape[1];
-    Value* term = early ? early_term(left, right) : rewriter.Add(product, "MatMul", {left, right});
-    sum = sum == nullptr ? term : rewriter.Add(product, "AddV2", {sum, term});
+    Value* term = early ? early_term(left, right) : b.Product(left, right);
+    sum = sum == nullptr ? term : b.Mapped(simd::Binary::kAdd, sum, term);
   }
   rewriter.Forward(product, sum);
 }
 
 const Value* WithoutIdentities(const Value* value) {
-  while (const Op* identity = value->made_by("Identity")) value = identity->inputs[0];
+  while (value->from<Reshape>() != nullptr && SameDims(*value, *value->producer->inputs[0]))
+    value = value->producer->inputs[0];
   return value;
 }
 
@@ -79,16 +87,14 @@ Value* NextOf(const Value* argument) {
 
 bool IsReadyBefore(const Value* value, const Op& loop) {
   const Op* producer = value->producer;
-  return IsDefinedOutside(*value, *loop.body) && !AliasesVariable(value) &&
+  return IsDefinedOutside(*value, *loop.body) && !value->aliases_variable &&
          (producer == nullptr || producer->guard == nullptr || producer->guard == loop.guard);
 }
 
 std::optional<int64_t> CounterStep(const Value* value, const Op& loop) {
   value = WithoutIdentities(value);
-  if (value->argument_of != loop.body || value->shape.rank() != 0) return std::nullopt;
-  const Op* next = WithoutIdentities(NextOf(value))->producer;
-  if (next == nullptr || !IsAddition(next)) return std::nullopt;
-  for (const int i : {0, 1}) {
+  const Op* next = value->argument_of == loop.body ? MadeByCounting(NextOf(value), Counting::Kind::kAdd) : nullptr;
+  for (int i = 0; next != nullptr && i < 2; ++i) {
     if (WithoutIdentities(next->inputs[i]) == value) return ConstantInt(next->inputs[1 - i]);
   }
   return std::nullopt;
@@ -101,7 +107,7 @@ std::optional<Progression> ProgressionOf(const Value* value, const Op& loop) {
   return start ? std::optional(Progression{*start, *step}) : std::nullopt;
 }
 
-std::optional<int64_t> TurnsOf(const Op& loop) {
+std::optional<Size> IterationsOf(const Op& loop, Symbols& symbols) {
   constexpr int kDeepestCondition = 4;
   const Value* again = loop.body->last->inputs[0];
   const Op* branch = again->producer;
@@ -109,7 +115,7 @@ std::optional<int64_t> TurnsOf(const Op& loop) {
       KnownTruth(branch->inputs[0]) != true) {
     return std::nullopt;
   }
-  return FirstFailure(branch->inputs[1], loop, kDeepestCondition);
+  return FirstFailure(branch->inputs[1], loop, symbols, kDeepestCondition);
 }
 
 }  // namespace runnel::ir

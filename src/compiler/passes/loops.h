@@ -9,9 +9,10 @@
 
 namespace runnel::ir {
 
-// A MatMul of floats with constant weights and no transposes.
+// A product of a matrix with constant weights, and no transposes.
 bool IsPlainProduct(const Op& op);
-// The inputs of a concatenation of the columns of matrices; none for any other op, or for null.
+// The inputs of a concatenation of the columns of matrices, whose widths are constants; none for any other op, or for
+// null.
 std::vector<Value*> JoinedParts(const Op* op);
 // The blocks of columns of a plain product's left side, which is the only one unless it is a concatenation.
 std::vector<Value*> LeftParts(const Op& product);
@@ -21,22 +22,23 @@ void SplitProduct(Rewriter& rewriter, Op* product, FunctionRef<bool(const Value*
                   FunctionRef<Value*(Value* left, Value* right)> early_term);
 
 const Value* WithoutIdentities(const Value* value);
-// What an argument of a loop's body is on the next turn.
+// What an argument of a loop's body is in the next iteration.
 Value* NextOf(const Value* argument);
 // Whether `value` has been computed whenever the loop starts, and stays as it is.
 bool IsReadyBefore(const Value* value, const Op& loop);
 
-// If `value` is an int32 scalar that the loop carries and adds a constant to on every turn, that constant.
+// If `value` is an int32 scalar that the loop carries and adds a constant to in every iteration, that constant.
 std::optional<int64_t> CounterStep(const Value* value, const Op& loop);
 
-// An int32 scalar that is start + step * turn: a counter that starts at a constant, or a constant.
+// An int32 scalar that is start + step * iteration: a counter that starts at a constant, or a constant.
 struct Progression {
   int64_t start;
   int64_t step;
 };
 std::optional<Progression> ProgressionOf(const Value* value, const Op& loop);
 
-// How often the body runs, where only counters that rise to constants decide that.
-std::optional<int64_t> TurnsOf(const Op& loop);
+// How often the body runs, where only counters that rise to sizes decide that. It is not negative, and can be computed
+// before the loop.
+std::optional<Size> IterationsOf(const Op& loop, Symbols& symbols);
 
 }  // namespace runnel::ir

@@ -4,26 +4,26 @@
 #include <optional>
 #include <unordered_set>
 
-#include "compiler/pass.h"
-#include "ops/fused/recurrence.h"
+#include "compiler/passes/passes.h"
+#include "ops/core/recurrence.h"
 
 namespace runnel::ir {
 namespace {
 
-using Plans = std::vector<RecurrencePlan>;
+bool IsRecurrence(const Op* op) { return op->record == &kRecurrenceRecord; }
 
 // The ops between `first` and the next recurrence that need its results, and then that recurrence. None unless all of
 // those can wait until after it.
 std::optional<std::vector<Op*>> FindPartner(Op* first) {
-  if (std::ranges::any_of(first->inputs, AliasesVariable)) return std::nullopt;
+  if (std::ranges::any_of(first->inputs, &Value::aliases_variable)) return std::nullopt;
   std::unordered_set<const Op*> later = {first};
   std::vector<Op*> found;
   for (Op* op = first->next; op != nullptr && op->body == nullptr; op = op->next) {
     const bool needs =
         std::ranges::any_of(op->inputs, [&](const Value* input) { return later.contains(input->producer); });
-    if (!needs && !op->is(kRecurrence)) continue;
-    if (!op->is_pure() || op->guard != first->guard || std::ranges::any_of(op->inputs, AliasesVariable)) break;
-    if (needs && op->is(kRecurrence)) break;
+    if (!needs && !IsRecurrence(op)) continue;
+    if (!op->is_pure() || op->guard != first->guard || std::ranges::any_of(op->inputs, &Value::aliases_variable)) break;
+    if (needs && IsRecurrence(op)) break;
     found.push_back(op);
     if (!needs) return found;
     later.insert(op);
@@ -42,6 +42,7 @@ void Rebuild(Rewriter& rewriter, Op* at, Span<Op* const> parts, const Attrs& att
     instance.output_types.insert(instance.output_types.end(), part->output_types.begin(), part->output_types.end());
   }
   Op* rebuilt = rewriter.program().Insert(*at->region, at, std::move(instance), inputs, parts[0]->guard);
+  rebuilt->core = parts[0]->core;
   for (int i = 0; i < std::ssize(outputs); ++i) Program::AdoptOutput(rebuilt, i, outputs[i]);
   for (Op* part : parts) {
     rebuilt->keep = rebuilt->keep || part->keep;
@@ -50,23 +51,22 @@ void Rebuild(Rewriter& rewriter, Op* at, Span<Op* const> parts, const Attrs& att
   }
 }
 
-void Run(Rewriter& rewriter) {
+}  // namespace
+
+void PairRecurrences(Rewriter& rewriter) {
   for (Op* first : rewriter.program().Ops()) {
     std::optional<std::vector<Op*>> waiting =
-        first->region != nullptr && first->is(kRecurrence) ? FindPartner(first) : std::nullopt;
+        first->region != nullptr && IsRecurrence(first) ? FindPartner(first) : std::nullopt;
     if (!waiting) continue;
     Op* second = waiting->back();
     waiting->pop_back();
-    Plans plans = {first->attrs.Opaque<Plans>(kPlanAttr)[0], second->attrs.Opaque<Plans>(kPlanAttr)[0]};
+    std::vector plans = {CoreOf<RecurrenceOp>(first->attrs).plans[0], CoreOf<RecurrenceOp>(second->attrs).plans[0]};
     plans[1].first_input = static_cast<int>(first->inputs.size());
     plans[1].first_output = static_cast<int>(first->outputs.size());
     Op* at = second->next;
-    Rebuild(rewriter, at, {first, second}, {{std::string(kPlanAttr), OpaqueAttr(std::move(plans))}});
+    Rebuild(rewriter, at, {first, second}, CoreAttrs(RecurrenceOp{std::move(plans)}));
     for (Op* op : *waiting) Rebuild(rewriter, at, {op}, op->attrs);
   }
 }
 
-const Pass kPass("pair_recurrences", Stage::kBlocks, Run);
-
-}  // namespace
 }  // namespace runnel::ir

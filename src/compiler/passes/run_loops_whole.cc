@@ -1,21 +1,20 @@
 // Makes one _Recurrence of a counted loop that carries only matrices, and lists that it fills with them.
+//
+//   loop { h = Tanh(y[i] + h U);  list[i] = h };  Stack(list)  ->  _Recurrence(y, h, U)
 
 #include <algorithm>
 
-#include "compiler/pass.h"
 #include "compiler/passes/cell.h"
 #include "compiler/passes/loops.h"
-#include "ops/containers/tensor_list.h"
+#include "compiler/passes/passes.h"
 
 namespace runnel::ir {
 namespace {
 
-// The planning recurses over the body.
-constexpr int kMostOps = 1000;
-// A run can be cancelled only between steps, so a loop that computes more elements than this keeps its own.
-constexpr double kMostElements = 1 << 28;
+// A cell is worked out by recursion from op to op. Those of real models have a few dozen.
+constexpr int kMostOps = 256;
 
-// Whether every op runs on every turn, and none has an effect or can fail unnoticed.
+// Whether every op runs in every iteration, and none has an effect.
 bool IsStraight(const Op& loop) {
   const Op* repeat = loop.body->last;
   int count = 0;
@@ -27,115 +26,111 @@ bool IsStraight(const Op& loop) {
   return true;
 }
 
-// What one of the loop's outputs is made from.
-struct Outcome {
-  int result = -1;
-  bool stacked = false;  // Of all the turns, rather than the last.
-  bool as_list = false;
-  int32_t counter = 0;  // Where there is no result.
-  Shape element_shape;  // That the list was declared with, and keeps.
+bool IsAccess(const Op* op, ListAccess::Kind kind) {
+  return op != nullptr && op->as<ListAccess>() != nullptr && op->as<ListAccess>()->kind == kind;
+}
+
+class WholeLoop {
+ public:
+  WholeLoop(Rewriter& rewriter, Op* loop, const Size& iterations)
+      : rewriter_(rewriter), loop_(loop), iterations_(iterations), cell_(*loop) {}
+
+  void Fuse() {
+    if (!std::ranges::all_of(loop_->outputs, [&](const Value* output) { return AddOutcome(output); })) return;
+    if (!cell_.Plan() || !rewriter_.symbols().IsAvailable(cell_.rows(), *loop_)) return;
+    const RecurrencePlan& plan = cell_.plan();
+    Builder b(rewriter_, loop_);
+    std::vector<Value*> inputs = cell_.inputs();
+    inputs[0] = b.Sizes({iterations_, cell_.rows()});
+    std::vector<Extents> shapes;
+    for (const RecurrencePlan::Output& output : plan.outputs) {
+      shapes.push_back({cell_.rows(), plan.widths[output.result]});
+      if (output.is_stacked) shapes.back().insert(shapes.back().begin(), iterations_);
+    }
+    Op* fused = rewriter_.AddFused(loop_, kRecurrenceRecord, inputs, CoreAttrs(RecurrenceOp{{plan}}), shapes);
+    for (const Op* op = loop_->body->first; op != nullptr; op = op->next) {
+      if (op->is_pure()) fused->fused_nodes.push_back(op->name);
+    }
+    for (Value* output : loop_->outputs) {
+      const Outcome& outcome = outcomes_[output->index];
+      Value* value = outcome.output >= 0 ? fused->outputs[outcome.output] : b.Sizes({outcome.counter}, DT_INT32, {});
+      if (outcome.list != nullptr) {
+        ReplaceList(output, value->rank() == 3 ? value : b.Reshaped(value, {1, value->dim(0), value->dim(1)}),
+                    *outcome.list);
+      } else {
+        Program::ReplaceUses(output, value);
+      }
+    }
+    rewriter_.program().Erase(loop_);
+  }
+
+ private:
+  // What one of the loop's outputs is made from.
+  struct Outcome {
+    int output = -1;
+    Size counter;                     // Where there is no output.
+    const ListFacts* list = nullptr;  // If it is a list, what that started as.
+  };
+
+  int OutputOf(const RecurrencePlan::Output& wanted) {
+    std::vector<RecurrencePlan::Output>& outputs = cell_.plan().outputs;
+    if (std::ranges::count(outputs, wanted) == 0) outputs.push_back(wanted);
+    return static_cast<int>(std::ranges::find(outputs, wanted) - outputs.begin());
+  }
+
+  bool AddOutcome(const Value* output) {
+    const Value* last = loop_->body->last->inputs[Op::kFirstCarried + loop_->inputs.size() + output->index];
+    if (last->argument_of != loop_->body) return false;
+    if (last->type == DT_VARIANT) return AddList(last);
+    if (const std::optional<Progression> counter = ProgressionOf(last, *loop_)) {
+      outcomes_.push_back({.counter = iterations_ * counter->step + counter->start});
+      return true;
+    }
+    Value* initial = loop_->inputs[last->index];
+    if (!SameDims(*initial, *NextOf(last)) || !IsReadyBefore(initial, *loop_)) return false;
+    outcomes_.push_back({OutputOf({cell_.Want(NextOf(last)), false, cell_.InputOf(initial)})});
+    return true;
+  }
+
+  // For a list that starts without items, of which the loop sets each in turn, or the only one again and again.
+  bool AddList(const Value* list) {
+    const Op* write = NextOf(list)->producer;
+    const ListFacts* start = loop_->inputs[list->index]->list.get();
+    if (!IsAccess(write, ListAccess::Kind::kSetItem) || write->inputs[0] != list || start == nullptr ||
+        !start->length || !start->declared || start->item)
+      return false;
+    const std::optional<Progression> index = ProgressionOf(write->inputs[1], *loop_);
+    if (!index || index->start != 0 || (index->step != 0 && index->step != 1) ||
+        rewriter_.symbols().IsEqual(*start->length, index->step == 1 ? iterations_ : 1) != true)
+      return false;
+    outcomes_.push_back({.output = OutputOf({cell_.Want(write->inputs[2]), index->step == 1}), .list = start});
+    return true;
+  }
+
+  // Those who only stack the list get the tensor itself.
+  void ReplaceList(Value* list, Value* items, const ListFacts& start) {
+    for (const Use use : std::vector(list->uses)) {
+      if (IsAccess(use.op, ListAccess::Kind::kStack) && SameDims(*use.op->output(), *items))
+        rewriter_.Forward(use.op, items);
+    }
+    if (!list->uses.empty()) Program::ReplaceUses(list, Builder(rewriter_, loop_).ListOf(items, *start.declared));
+  }
+
+  Rewriter& rewriter_;
+  Op* const loop_;
+  const Size iterations_;
+  Cell cell_;
+  std::vector<Outcome> outcomes_;
 };
 
-// The list, if it holds this many floats of a shape like `item`. What they are does not matter, since all are
-// overwritten.
-const TensorList* RoomFor(const Value* list, int64_t count, const Shape& item) {
-  if (!list->is_constant() || list->shape.rank() != 0) return nullptr;
-  const auto* known = dynamic_cast<const TensorList*>(list->constant->item<Variant>().value.get());
-  const bool fits = known != nullptr && known->size() == count && known->element_dtype == DT_FLOAT &&
-                    known->element_shape.IsCompatibleWith(item);
-  return fits ? known : nullptr;
-}
-
-std::optional<Outcome> OutcomeOfList(const Value* list, const Op& loop, int64_t turns, Cell& cell) {
-  const Op* write = NextOf(list)->made_by("TensorListSetItem");
-  if (write == nullptr || write->inputs[0] != list) return std::nullopt;
-  const std::optional<Progression> index = ProgressionOf(write->inputs[1], loop);
-  if (!index || index->start != 0 || (index->step != 0 && index->step != 1)) return std::nullopt;
-  const TensorList* room = RoomFor(loop.inputs[list->index], index->step == 1 ? turns : 1, write->inputs[2]->shape);
-  if (room == nullptr) return std::nullopt;
-  return Outcome{cell.Want(write->inputs[2]), index->step == 1, true, 0, room->element_shape};
-}
-
-std::optional<Outcome> OutcomeOf(const Value* output, const Op& loop, int64_t turns, Cell& cell) {
-  const Value* last = loop.body->last->inputs[Op::kFirstCarried + loop.inputs.size() + output->index];
-  if (last->argument_of != loop.body) return std::nullopt;
-  if (last->type == DT_VARIANT) return OutcomeOfList(last, loop, turns, cell);
-  const std::optional<Progression> counter = ProgressionOf(last, loop);
-  return counter ? Outcome{.counter = static_cast<int32_t>(counter->start + counter->step * turns)}
-                 : Outcome{cell.Want(NextOf(last))};
-}
-
-// Those who only stack the list get the tensor itself.
-void ReplaceList(Rewriter& rewriter, Op* loop, Value* list, Value* items, const Shape& element_shape) {
-  for (const Use use : std::vector(list->uses)) {
-    if (!use.op->is("TensorListStack") || use.op->output()->shape != items->shape || use.op->output()->type != DT_FLOAT)
-      continue;
-    const int64_t count = use.op->attrs.Int("num_elements");
-    if (count < 0 || count == items->shape[0]) rewriter.Forward(use.op, items);
-  }
-  Value* shape =
-      element_shape.unknown_rank() ? rewriter.Constant(Tensor(-1)) : rewriter.Ints(element_shape.dim_sizes());
-  Program::ReplaceUses(
-      list, rewriter.AddOp(loop, "TensorListFromTensor", {items, shape}, {{"element_dtype", DT_FLOAT}}, {DT_VARIANT})
-                ->output());
-}
-
-void Fuse(Rewriter& rewriter, Op* loop) {
-  const int64_t turns = TurnsOf(*loop).value_or(0);
-  if (turns == 0 || !IsStraight(*loop)) return;
-  // A cell is worked out by recursion from op to op. Those of real models have a few dozen.
-  constexpr int kMostOps = 256;
-  int ops = 0;
-  for (const Op* op = loop->body->first; op != nullptr; op = op->next) ++ops;
-  if (ops > kMostOps) return;
-  Cell cell(rewriter, *loop, turns);
-  std::vector<Outcome> outcomes;
-  for (const Value* output : loop->outputs) {
-    const std::optional<Outcome> outcome = OutcomeOf(output, *loop, turns, cell);
-    if (!outcome) return;
-    outcomes.push_back(*outcome);
-  }
-  if (!cell.Plan()) return;
-  RecurrencePlan& plan = cell.plan();
-  if (static_cast<double>(turns) * static_cast<double>(plan.rows * (plan.results[0].width + 64)) > kMostElements)
-    return;
-
-  const auto output_of = [&](const Outcome& outcome) -> int& {
-    return outcome.stacked ? plan.results[outcome.result].all_output : plan.results[outcome.result].last_output;
-  };
-  int outputs = 0;
-  for (const Outcome& outcome : outcomes) {
-    if (outcome.result >= 0 && output_of(outcome) < 0) output_of(outcome) = outputs++;
-  }
-  std::vector<Value*> inputs = cell.inputs();
-  for (Value*& input : inputs) input = AsFloats(rewriter, loop, input);
-  Op* fused = rewriter.AddOp(loop, kRecurrence, inputs, {{std::string(kPlanAttr), OpaqueAttr(std::vector{plan})}},
-                             std::vector<DataType>(outputs, DT_FLOAT));
-  for (const Op* op = loop->body->first; op != nullptr; op = op->next) {
-    if (op->is_pure()) fused->fused_nodes.push_back(op->name);
-  }
-  for (size_t i = 0; i < outcomes.size(); ++i) {
-    const Outcome& outcome = outcomes[i];
-    Value* value =
-        outcome.result >= 0 ? fused->outputs[output_of(outcome)] : rewriter.Constant(Tensor(outcome.counter));
-    if (!outcome.as_list) {
-      Program::ReplaceUses(loop->outputs[i], value);
-      continue;
-    }
-    if (!outcome.stacked) value = rewriter.Add(loop, "Reshape", {value, rewriter.Ints({1, plan.rows, -1})});
-    ReplaceList(rewriter, loop, loop->outputs[i], value, outcome.element_shape);
-  }
-  rewriter.program().Erase(loop);
-}
-
-void Run(Rewriter& rewriter) {
-  for (Op* op : rewriter.program().Ops()) {
-    if (op->region != nullptr && op->kind == Op::Kind::kLoop) Fuse(rewriter, op);
-  }
-}
-
-// By its name, after lift_from_loops.
-const Pass kPass("run_loops_whole", Stage::kLoops, Run);
-
 }  // namespace
+
+void RunLoopsWhole(Rewriter& rewriter) {
+  for (Op* op : rewriter.program().Ops()) {
+    if (op->region == nullptr || op->kind != Op::Kind::kLoop || !IsStraight(*op)) continue;
+    if (const std::optional<Size> iterations = IterationsOf(*op, rewriter.symbols()))
+      WholeLoop(rewriter, op, *iterations).Fuse();
+  }
+}
+
 }  // namespace runnel::ir

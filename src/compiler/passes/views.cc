@@ -1,117 +1,114 @@
 #include "compiler/passes/views.h"
 
 #include <algorithm>
-
-#include "ops/array/slice_spec.h"
-#include "ops/math/broadcast.h"
+#include <utility>
 
 namespace runnel::ir {
 namespace {
 
-View DenseView(const Value* value) { return {value->shape.dim_sizes(), StridesOf(FixedShape(value))}; }
-
-// Output `index` of an op that cuts `whole` along an axis into all its outputs.
-View PieceView(const Value* whole, int64_t axis, const Op& op, int index) {
-  View view = DenseView(whole);
-  axis = NormalizeAxis(axis, whole->shape.rank());
-  const auto size_of = [&](int i) { return op.is("Unpack") ? 1 : op.outputs[i]->shape[axis]; };
-  for (int i = 0; i < index; ++i) view.offset += size_of(i) * view.strides[axis];
-  view.sizes[axis] = size_of(index);
-  return view;
+// The input that an op only moves elements of to give `output`, or null.
+Value* SourceOf(const Value* output) {
+  const Op* op = output->producer;
+  if (op == nullptr || op->core == nullptr) return nullptr;
+  const auto* slice = op->as<Slice>();
+  const bool moves =
+      slice != nullptr || op->as<Reshape>() != nullptr || op->as<Transpose>() != nullptr || op->as<Item>() != nullptr;
+  Value* source = moves ? op->inputs[slice != nullptr ? slice->data : 0] : nullptr;
+  return source != nullptr && !source->aliases_variable ? source : nullptr;
 }
 
-std::optional<View> SliceView(const Value* whole, const SliceSpec& slice) {
-  View view = DenseView(whole);
-  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
-    if (slice.step[axis] < 0) return std::nullopt;
-    view.offset += slice.begin[axis] * view.strides[axis];
-    view.strides[axis] *= slice.count[axis] > 1 ? slice.step[axis] : 1;
-    view.sizes[axis] = slice.count[axis];
+// Takes the location of an op's input to that of its output.
+bool Follow(const Value* output, Location& location) {
+  const Op& op = *output->producer;
+  Extents sizes = SourceOf(output)->dims();
+  if (const auto* transpose = op.as<Transpose>()) {
+    location.transposes = true;
+    location.strides = Permuted(location.strides, transpose->order);
+    return true;
   }
-  return view;
-}
-
-std::optional<View> ViewOfOutput(const Op& op, const Value* data, const Value* output) {
-  if (op.has(kView)) return output->index == 0 ? std::optional(DenseView(data)) : std::nullopt;
-  if (op.is("Unpack")) return PieceView(data, op.attrs.Int("axis"), op, output->index);
-  if (!op.is("Split") && !op.is("SplitV") && !op.is("Slice") && !op.is("StridedSlice") && !op.is("Transpose")) {
-    return std::nullopt;
+  if (op.as<Item>() != nullptr) {
+    location = {location.source, DenseStrides(output->dims()), 0, op.inputs[1], true};
+    return true;
   }
-  std::vector<Dims> operands;
-  for (const Value* input : op.inputs) {
-    if (input == data) continue;
-    const std::optional<Dims> ints = ConstantInts(input);
-    if (!ints) return std::nullopt;
-    operands.push_back(*ints);
-  }
-  if (op.is("Slice")) return SliceView(data, ResolveSlice(data->shape, operands[0], operands[1]));
-  if (op.is("StridedSlice")) {
-    return SliceView(data, ResolveStridedSlice(data->shape, operands[0], operands[1], operands[2], op.attrs));
-  }
-  if (!op.is("Transpose")) return PieceView(data, operands.back()[0], op, output->index);
-  const View dense = DenseView(data);
-  View view{output->shape.dim_sizes()};
-  for (const int64_t axis : operands[0]) view.strides.push_back(dense.strides[NormalizeAxis(axis, data->shape.rank())]);
-  return view;
-}
-
-// The same elements with as few axes as can be.
-View Merged(const View& view) {
-  View merged{.offset = view.offset};
-  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
-    if (view.sizes[axis] == 1) continue;
-    if (!merged.sizes.empty() && merged.strides.back() == view.sizes[axis] * view.strides[axis]) {
-      merged.sizes.back() *= view.sizes[axis];
-      merged.strides.back() = view.strides[axis];
-    } else {
-      merged.sizes.push_back(view.sizes[axis]);
-      merged.strides.push_back(view.strides[axis]);
+  if (const auto* slice = op.as<Slice>()) {
+    const Slice::Box& box = slice->boxes[output->index];
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      location.offset = location.offset + box.begin[axis] * location.strides[axis];
+      location.strides[axis] = location.strides[axis] * box.step[axis];
     }
+    location.picks = true;
+    sizes = box.count;
   }
-  return merged;
+  std::optional<Extents> strides = ReshapedStrides(sizes, location.strides, output->dims());
+  if (strides) location.strides = std::move(*strides);
+  return strides.has_value();
 }
 
 }  // namespace
 
-View BroadcastView(const TensorShape& shape, const TensorShape& result) {
-  return {result.dim_sizes(), BroadcastStrides(shape, result)};
+Extents DenseStrides(const Extents& dims) {
+  Extents strides(dims.size(), 1);
+  for (size_t axis = dims.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * dims[axis];
+  return strides;
 }
 
-bool SpansRow(const Shape& columns, const Shape& shape, int64_t length) {
-  int axes = 0;
-  while (axes < columns.rank() && columns.Sub(columns.rank() - axes).num_elements() < length) ++axes;
-  return columns.num_elements() == length && shape.rank() >= axes &&
-         shape.Sub(shape.rank() - axes) == columns.Sub(columns.rank() - axes);
-}
-
-std::optional<Viewed> SourceOf(const Value* output) {
-  const Op* op = output->producer;
-  if (op == nullptr || !op->is_pure() || op->inputs.empty() || !IsFixedFloats(output)) return std::nullopt;
-  Value* data = op->inputs[op->is("Split") ? 1 : 0];
-  if (!IsSteadyFloats(data)) return std::nullopt;
-  const std::optional<View> view = ViewOfOutput(*op, data, output);
-  return view ? std::optional(Viewed{data, *view}) : std::nullopt;
-}
-
-std::optional<View> Compose(const View& outer, const View& inner) {
-  const View merged = Merged(inner);
-  const Dims dense = StridesOf(TensorShape(merged.sizes));
-  View result{outer.sizes, Dims(outer.sizes.size()), merged.offset};
-  // The furthest index that `outer` reaches along each merged axis, which must not spill into the next.
-  Dims reach(dense.size());
-  for (size_t j = 0; j < dense.size(); ++j) {
-    reach[j] = outer.offset / dense[j] % merged.sizes[j];
-    result.offset += reach[j] * merged.strides[j];
+std::optional<Extents> ReshapedStrides(const Extents& sizes, const Extents& strides, const Extents& new_sizes) {
+  // Stretches of evenly spaced elements, as their length and stride, with the innermost last.
+  std::vector<std::pair<Size, Size>> runs;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] == 1) continue;
+    if (!runs.empty() && runs.back().second == sizes[axis] * strides[axis]) {
+      runs.back() = {runs.back().first * sizes[axis], strides[axis]};
+    } else {
+      runs.emplace_back(sizes[axis], strides[axis]);
+    }
   }
-  for (size_t axis = 0; axis < outer.sizes.size(); ++axis) {
-    const int64_t stride = outer.sizes[axis] > 1 ? outer.strides[axis] : 0;
-    if (stride == 0) continue;
-    const size_t j = std::ranges::find_if(dense, [&](int64_t step) { return step <= stride; }) - dense.begin();
-    reach[j] += (outer.sizes[axis] - 1) * (stride / dense[j]);
-    if (stride % dense[j] != 0 || reach[j] >= merged.sizes[j]) return std::nullopt;
-    result.strides[axis] = stride / dense[j] * merged.strides[j];
+  Extents result(new_sizes.size());
+  for (size_t axis = new_sizes.size(); axis-- > 0;) {
+    if (new_sizes[axis] == 1) continue;
+    const std::optional<Size> rest = runs.empty() ? std::nullopt : runs.back().first.ExactDiv(new_sizes[axis]);
+    if (!rest) return std::nullopt;
+    result[axis] = runs.back().second;
+    runs.back() = {*rest, result[axis] * new_sizes[axis]};
+    if (*rest == 1) runs.pop_back();
   }
   return result;
+}
+
+std::vector<Location> LocationsOf(Value* value) {
+  // Longer chains are rare, and each start is followed to the end.
+  constexpr size_t kLongestChain = 8;
+  std::vector<Value*> chain = {value};
+  while (chain.size() < kLongestChain && SourceOf(chain.back()) != nullptr) {
+    const bool is_item = chain.back()->from<Item>() != nullptr;
+    chain.push_back(SourceOf(chain.back()));
+    if (is_item) break;
+  }
+  std::vector<Location> locations;
+  for (auto start = chain.rbegin(); start != chain.rend(); ++start) {
+    Location location = {*start, DenseStrides((*start)->dims())};
+    if (std::all_of(start + 1, chain.rend(), [&](const Value* output) { return Follow(output, location); }))
+      locations.push_back(std::move(location));
+  }
+  return locations;
+}
+
+void ViewedInputs::Add(const Location& location, const Extents& sizes, const Extents& strides) {
+  sources_.push_back(location.source);
+  indices_.push_back(location.index);
+  views_.push_back({sizes, strides, location.offset});
+}
+
+std::vector<Value*> ViewedInputs::Finish(Builder& builder) {
+  std::vector<Value*> inputs = sources_;
+  auto view = views_.end() - std::ssize(indices_);
+  for (Value* index : indices_) {
+    if (index != nullptr) view->index_input = static_cast<int>(inputs.size());
+    if (index != nullptr) inputs.push_back(index);
+    ++view;
+  }
+  inputs.push_back(builder.Sizes(EncodeViews(views_)));
+  return inputs;
 }
 
 }  // namespace runnel::ir

@@ -3,32 +3,44 @@
 // Strided views of values, with which the fused ops read through the ops that only move elements.
 
 #include <optional>
+#include <vector>
 
-#include "compiler/rewriter.h"
-#include "ops/fused/fused.h"
+#include "compiler/lower/builder.h"
+#include "ops/core/view.h"
 
 namespace runnel::ir {
 
-// Floats of a known shape, with at least one element.
-inline bool IsFixedFloats(const Value* value) { return value->type == DT_FLOAT && value->shape.num_elements() > 0; }
-// The same, and not the memory of a reference variable, so that they may be read later than the graph reads them.
-inline bool IsSteadyFloats(const Value* value) { return IsFixedFloats(value) && !AliasesVariable(value); }
-inline TensorShape FixedShape(const Value* value) { return TensorShape::From(value->shape); }
+Extents DenseStrides(const Extents& dims);
+// The strides that give the same elements in the same order under other sizes. None if there are no such strides.
+std::optional<Extents> ReshapedStrides(const Extents& sizes, const Extents& strides, const Extents& new_sizes);
 
-// A dense tensor of `shape`, broadcast to `result`.
-View BroadcastView(const TensorShape& shape, const TensorShape& result);
-
-// Whether `columns`, when broadcast to `shape`, has one element for each of the last `length` elements of that.
-bool SpansRow(const Shape& columns, const Shape& shape, int64_t length);
-
-// The data input of an op that only picks or reorders elements, with the view of it that one output is.
-struct Viewed {
-  Value* value;
-  View view;
+// Where the elements of a value can be read.
+struct Location {
+  Value* source;
+  Extents strides;  // One for each axis of the value.
+  Size offset;
+  Value* index = nullptr;  // If set, they lie in that item of `source`.
+  // What lies between the two, apart from reshapes.
+  bool picks = false;
+  bool transposes = false;
 };
-std::optional<Viewed> SourceOf(const Value* output);
 
-// `outer` is a view of the dense tensor that `inner` describes. None if strides cannot express the two together.
-std::optional<View> Compose(const View& outer, const View& inner);
+// From the furthest back to the value itself.
+std::vector<Location> LocationsOf(Value* value);
+
+// The inputs of a fused op that reads its first ones through views.
+class ViewedInputs {
+ public:
+  // For a view that describes a result.
+  void AddResult(const Extents& sizes, const Extents& strides) { views_.push_back({sizes, strides}); }
+  void Add(const Location& location, const Extents& sizes, const Extents& strides);
+  // The operands, the indices of their items, and the list of views.
+  std::vector<Value*> Finish(Builder& builder);
+
+ private:
+  std::vector<Value*> sources_;
+  std::vector<Value*> indices_;  // By operand.
+  std::vector<SymbolicView> views_;
+};
 
 }  // namespace runnel::ir

@@ -69,12 +69,8 @@ SliceSpec ResolveSlice(const Shape& input, const Dims& begin, const Dims& size) 
   return spec;
 }
 
-SliceSpec ResolveStridedSlice(const Shape& input, const Dims& begin, const Dims& end, const Dims& strides,
-                              const Attrs& attrs) {
-  const size_t entries = strides.size();
-  Require(begin.size() == entries && end.size() == entries && entries <= kMostEntries,
-          "begin, end and strides must have one length of at most {}, but have {}, {} and {}", kMostEntries,
-          begin.size(), end.size(), entries);
+std::vector<SliceEntry> ParseStridedSlice(const Shape& input, size_t entries, const Attrs& attrs) {
+  Require(entries <= kMostEntries, "a slice may have at most {} entries, but has {}", kMostEntries, entries);
   const auto mask = [&](const char* name) { return static_cast<uint32_t>(attrs.Int(name)); };
   Require(std::popcount(mask("ellipsis_mask")) <= 1, "a slice may have only one ellipsis");
   const uint32_t used = (uint32_t{1} << entries) - 1;
@@ -86,6 +82,27 @@ SliceSpec ResolveStridedSlice(const Shape& input, const Dims& begin, const Dims&
   const int indexed = std::popcount(used & ~ellipsis & ~new_axes);
   Require(indexed <= input.rank(), "the slice indexes {} dimensions, but the input has shape {}", indexed, input);
 
+  using enum SliceEntry::Kind;
+  std::vector<SliceEntry> parsed;
+  const auto add_the_rest = [&] { parsed.insert(parsed.end(), input.rank() - indexed, {kWhole}); };
+  for (size_t i = 0; i < entries; ++i) {
+    const auto has = [&](uint32_t bits) { return (bits >> i & 1) != 0; };
+    if (has(ellipsis)) {
+      add_the_rest();
+    } else {
+      parsed.push_back({has(new_axes) ? kNewAxis : has(shrunk) ? kIndex : kRange, i, has(open_begin), has(open_end)});
+    }
+  }
+  if (ellipsis == 0) add_the_rest();
+  return parsed;
+}
+
+SliceSpec ResolveStridedSlice(const Shape& input, const Dims& begin, const Dims& end, const Dims& strides,
+                              const Attrs& attrs) {
+  const size_t entries = strides.size();
+  Require(begin.size() == entries && end.size() == entries && entries <= kMostEntries,
+          "begin, end and strides must have one length of at most {}, but have {}, {} and {}", kMostEntries,
+          begin.size(), end.size(), entries);
   SliceSpec spec;
   Dims output;
   int axis = 0;
@@ -96,21 +113,19 @@ SliceSpec ResolveStridedSlice(const Shape& input, const Dims& begin, const Dims&
     if (kept) output.push_back(range.count);
     ++axis;
   };
-  for (size_t i = 0; i < entries; ++i) {
-    const auto has = [&](uint32_t bits) { return (bits >> i & 1) != 0; };
-    if (has(ellipsis)) {
-      for (int skipped = indexed; skipped < input.rank(); ++skipped) take({0, 1, input[axis]}, true);
-    } else if (has(new_axes)) {
+  for (const auto& [kind, i, open_begin, open_end] : ParseStridedSlice(input, entries, attrs)) {
+    if (kind == SliceEntry::Kind::kWhole) {
+      take({0, 1, input[axis]}, true);
+    } else if (kind == SliceEntry::Kind::kNewAxis) {
       output.push_back(1);
-    } else if (has(shrunk)) {
+    } else if (kind == SliceEntry::Kind::kIndex) {
       take(ResolveIndex(input[axis], begin[i], strides[i], axis), false);
     } else {
       Require(strides[i] != 0, "strides[{}] must not be zero", i);
-      const auto bound = [&](uint32_t open, int64_t value) { return has(open) ? std::nullopt : std::optional(value); };
+      const auto bound = [](bool is_open, int64_t value) { return is_open ? std::nullopt : std::optional(value); };
       take(ResolveRange(input[axis], bound(open_begin, begin[i]), bound(open_end, end[i]), strides[i]), true);
     }
   }
-  while (axis < input.rank()) take({0, 1, input[axis]}, true);
   spec.output = output;
   return spec;
 }

@@ -27,6 +27,16 @@ Shape ConvGeometry::OutputShape(const Shape& input, const Shape& filter) const {
   return layout().MakeShape(input[0], spatial, outputs);
 }
 
+void ConvGeometry::CheckGradient(const Shape& input, const Shape& filter, const Shape& gradient,
+                                 const Shape& result) const {
+  // As in TensorFlow, an empty gradient is returned without a look at the rest.
+  if (result.num_elements() == 0) return;
+  const Shape output = OutputShape(input, filter);
+  Require(output.IsCompatibleWith(gradient),
+          "out_backprop has the shape {}, but the input {} and the filter {} give an output of {}", gradient, input,
+          filter, output);
+}
+
 simd::ConvShape ConvGeometry::KernelShape(const Shape& input, const Shape& filter) const {
   const int64_t channels = input[layout().channel_axis()];
   simd::ConvShape shape = {.batch = input[0],

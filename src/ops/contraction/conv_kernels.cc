@@ -78,30 +78,27 @@ ConvKernel PrepareConvKernel(KernelContext& k, const simd::ConvShape& shape, Con
     };
   }
   const bool forward = result == ConvResult::kOutput;
-  const PreparedConv conv(k, 1,
-                          forward ? simd::ChooseConvolver(shape, k.is_constant(1))
-                                  : simd::ChooseTransposedConvolver(shape, k.is_constant(1)),
-                          ChannelEpilogue(EpilogueOf(k.attrs()), forward ? shape.out_channels : shape.in_channels));
+  const PreparedConv conv(k, shape, !forward);
   return [conv, forward, channels = forward ? shape.in_channels : shape.out_channels](KernelContext& k,
                                                                                       const ConvTensors& tensors) {
-    conv.Run(k, {{tensors[forward ? 0 : 2]->base<float>(), channels}}, tensors[forward ? 2 : 0]->base<float>());
+    conv.Run(k, {{tensors[forward ? 0 : 2]->base<float>(), channels}}, {}, tensors[forward ? 2 : 0]->base<float>());
   };
 }
 
-PreparedConv::PreparedConv(KernelContext& k, int filter_input, std::shared_ptr<const simd::Convolver> convolver,
-                           ChannelEpilogue epilogue)
-    : filter_input_(filter_input), convolver_(std::move(convolver)), epilogue_(std::move(epilogue)) {
-  if (k.is_constant(filter_input)) weights_ = PackFilterOnce(k, k.input(filter_input), *convolver_);
+PreparedConv::PreparedConv(KernelContext& k, const simd::ConvShape& shape, bool transposed)
+    : convolver_(transposed ? simd::ChooseTransposedConvolver(shape, k.is_constant(1))
+                            : simd::ChooseConvolver(shape, k.is_constant(1))) {
+  if (k.is_constant(1)) weights_ = PackFilterOnce(k, k.input(1), *convolver_);
 }
 
-void PreparedConv::Run(KernelContext& k, Span<const simd::ChannelSlab> input, float* output) const {
+void PreparedConv::Run(KernelContext& k, Span<const simd::ChannelSlab> input, const simd::Epilogue& epilogue,
+                       float* output) const {
   const int64_t fresh = weights_ == nullptr ? simd::WholeLines(convolver_->WeightFloats()) : 0;
   auto* scratch =
       k.Scratch<float>(fresh + convolver_->ScratchFloats(k.pool().threads(), static_cast<int>(input.size())));
-  const float* filter = k.input(filter_input_).base<float>();
+  const float* filter = k.input(1).base<float>();
   if (fresh > 0) convolver_->PackWeights(filter, scratch, k.pool());
-  convolver_->Run({input, fresh > 0 ? scratch : weights_.get(), output, epilogue_.For(k), scratch + fresh, filter},
-                  k.pool());
+  convolver_->Run({input, fresh > 0 ? scratch : weights_.get(), output, epilogue, scratch + fresh, filter}, k.pool());
 }
 
 }  // namespace runnel

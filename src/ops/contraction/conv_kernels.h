@@ -19,21 +19,18 @@ enum class ConvResult : uint8_t { kInput, kFilter, kOutput };
 using ConvTensors = std::array<Tensor*, 3>;
 using ConvKernel = std::function<void(KernelContext&, const ConvTensors&)>;
 
-// Unless the filter is the result it must be input 1. Floats get the node's epilogue, if it has one.
+// Unless the filter is the result it must be input 1.
 ConvKernel PrepareConvKernel(KernelContext& k, const simd::ConvShape& shape, ConvResult result);
 
-// A convolver with its weights: packed once if the filter is constant, and otherwise on every run.
+// A convolver with its weights, which are input 1: packed once if that is constant, and otherwise on every run.
 class PreparedConv {
  public:
-  PreparedConv(KernelContext& k, int filter_input, std::shared_ptr<const simd::Convolver> convolver,
-               ChannelEpilogue epilogue);
+  PreparedConv(KernelContext& k, const simd::ConvShape& shape, bool transposed);
 
-  void Run(KernelContext& k, Span<const simd::ChannelSlab> input, float* output) const;
+  void Run(KernelContext& k, Span<const simd::ChannelSlab> input, const simd::Epilogue& epilogue, float* output) const;
 
  private:
-  int filter_input_;
   std::shared_ptr<const simd::Convolver> convolver_;
-  ChannelEpilogue epilogue_;
   std::shared_ptr<const float> weights_;
 };
 

@@ -9,6 +9,7 @@
 #include "ops/contraction/conv_geometry.h"
 #include "ops/contraction/conv_kernels.h"
 #include "ops/op.h"
+#include "ops/with.h"
 #include "simd/transpose.h"
 
 namespace runnel {
@@ -16,26 +17,27 @@ namespace {
 
 using enum ConvResult;
 
-// What an op's name and attributes say of it. Inputs are always in the order input, filter, output's gradient, and the
-// one that stands for the result gives only its shape, as a vector of sizes or by having it.
-class ConvNode {
+// Inputs are always in the order input, filter, output's gradient, and the one that stands for the result gives only
+// its shape, as a vector of sizes or by having it.
+struct ConvForm {
+  ConvResult result = kOutput;
+  int spatial_rank = 2;  // 0 where the strides tell.
+  bool depthwise = false;
+  bool takes_sizes = true;
+};
+
+// A form with what the attributes add to it.
+class ConvNode : public ConvForm {
  public:
-  explicit ConvNode(const NodeContext& node)
-      : result(Mentions(node, "BackpropInput")    ? kInput
-               : Mentions(node, "BackpropFilter") ? kFilter
-                                                  : kOutput),
-        takes_sizes(result != kOutput && Mentions(node, "Conv3D") == node.op().ends_with("V2")),
-        depthwise(Mentions(node, "Depthwise")),
-        spatial_rank(Mentions(node, "Conv3D") ? 3
-                     : node.op() == "Conv"    ? static_cast<int>(node.attrs().Ints("strides").size()) - 2
-                                              : 2),
-        batch_rank(node.attrs().IntOr("batch_dims", 1)) {
+  ConvNode(const NodeContext& node, const ConvForm& form)
+      : ConvForm(form), batch_rank(node.attrs().IntOr("batch_dims", 1)) {
+    if (spatial_rank == 0) spatial_rank = static_cast<int>(node.attrs().Ints("strides").size()) - 2;
     Require(spatial_rank == 2 || spatial_rank == 3, "strides must have 4 or 5 entries");
     Require(batch_rank >= 0 && batch_rank < Shape::MaxDimensions(), "batch_dims is {}, which is out of range",
             batch_rank);
   }
 
-  ConvGeometry Geometry(const Attrs& attrs) const { return {attrs, spatial_rank, depthwise}; }
+  ConvGeometry Geometry(const Attrs& attrs) const { return {{attrs, spatial_rank}, depthwise}; }
   int rank() const { return spatial_rank + 2; }
   // An image's shape with one batch dimension.
   Shape Folded(const Shape& image) const {
@@ -44,20 +46,11 @@ class ConvNode {
     return Shape({batch}).Concatenate(image.Sub(static_cast<int>(batch_rank)));
   }
 
-  const ConvResult result;
-  const bool takes_sizes;
-  const bool depthwise;
-  const int spatial_rank;
   const int64_t batch_rank;
-
- private:
-  static bool Mentions(const NodeContext& node, std::string_view word) {
-    return node.op().find(word) != std::string_view::npos;
-  }
 };
 
-void ForwardShape(ShapeContext& c) {
-  const ConvNode node(c);
+void ForwardShape(ShapeContext& c, const ConvForm& form) {
+  const ConvNode node(c, form);
   const ConvGeometry geometry = node.Geometry(c.attrs());
   const auto batch_rank = static_cast<int>(node.batch_rank);
   const Shape input = c.input(0, node.rank() - 1 + batch_rank);
@@ -72,8 +65,8 @@ void ForwardShape(ShapeContext& c) {
   c.set_output(0, input.Sub(0, batch_rank).Concatenate(geometry.OutputShape(folded, filter).Sub(1)));
 }
 
-void BackpropShape(ShapeContext& c) {
-  const ConvNode node(c);
+void BackpropShape(ShapeContext& c, const ConvForm& form) {
+  const ConvNode node(c, form);
   const ConvGeometry geometry = node.Geometry(c.attrs());
   const ImageLayout& layout = geometry.layout();
   const int result = static_cast<int>(node.result);
@@ -89,27 +82,8 @@ void BackpropShape(ShapeContext& c) {
           node.rank(), wanted);
   if (wanted.unknown_rank()) wanted = Shape::OfRank(node.rank());
   if (node.result == kInput && wanted[0] == kUnknownDim) wanted.set_dim(0, gradient[0]);
-  // As in TensorFlow, an empty gradient is returned without a look at the rest.
-  if (wanted.num_elements() != 0) {
-    const Shape output = geometry.OutputShape(shapes[0], shapes[1]);
-    Require(output.IsCompatibleWith(gradient),
-            "out_backprop has the shape {}, but the input {} and the filter {} give an output of {}", gradient,
-            shapes[0], shapes[1], output);
-  }
+  geometry.CheckGradient(shapes[0], shapes[1], gradient, wanted);
   c.set_output(0, wanted);
-}
-
-// The result where there is nothing to sum.
-void FinishZeros(KernelContext& k) {
-  Tensor& output = k.output(0);
-  SetZero(output);
-  if (!k.attrs().Has(kEpilogueAttr) || output.NumElements() == 0) return;
-  const int64_t channels = output.dim_size(-1);
-  simd::Multiply({.rows = output.NumElements() / channels,
-                  .columns = channels,
-                  .c = output.base<float>(),
-                  .c_rows = {channels},
-                  .epilogue = ChannelEpilogue(EpilogueOf(k.attrs()), channels).For(k)});
 }
 
 // Runs a kernel on copies of the images that have their channels last.
@@ -131,15 +105,15 @@ ConvKernel ForChannelsFirst(ConvKernel kernel, const simd::ConvShape& shape, Con
   };
 }
 
-Kernel PrepareConv(KernelContext& k) {
-  const ConvNode node(k);
+Kernel PrepareConv(KernelContext& k, const ConvForm& form) {
+  const ConvNode node(k, form);
   const int result = static_cast<int>(node.result);
   const auto shape_of = [&](int i) -> const Shape& { return i == result ? k.output_shape(0) : k.input(i).shape(); };
   if (node.result == kOutput && !node.depthwise) {
     Require(shape_of(1).num_elements() > 0, "the filter must not be empty, but has the shape {}", shape_of(1));
   }
   for (int i = 0; i < 3; ++i) {
-    if (shape_of(i).num_elements() == 0) return FinishZeros;
+    if (shape_of(i).num_elements() == 0) return [](KernelContext& k) { SetZero(k.output(0)); };
   }
   const ConvGeometry geometry = node.Geometry(k.attrs());
   const simd::ConvShape shape = geometry.KernelShape(node.Folded(shape_of(0)), shape_of(1));
@@ -155,8 +129,8 @@ Kernel PrepareConv(KernelContext& k) {
 
 // The sum of output * convolution(input, filter) is linear in each of the three, and each op is its derivative by one
 // of them. So an op's gradients are the two other ops, with the incoming gradient in the place of its result.
-void ConvGradient(GradientContext& g) {
-  const ConvNode node(g);
+void ConvGradient(GradientContext& g, const ConvForm& form) {
+  const ConvNode node(g, form);
   const int result = static_cast<int>(node.result);
   const std::string forward = node.depthwise ? "DepthwiseConv2dNative" : node.spatial_rank == 3 ? "Conv3D" : "Conv2D";
   const std::string version = node.spatial_rank == 3 ? "V2" : "";
@@ -171,32 +145,32 @@ void ConvGradient(GradientContext& g) {
   if (result != 2 && g.needs(2)) g.set(2, g.Op(forward, {x[0], x[1]}, attrs));
 }
 
-constexpr OpRecord Forward(std::string_view name, void (*gradient)(GradientContext&) = nullptr) {
-  return {.name = name, .shape = ForwardShape, .prepare = PrepareConv, .gradient = gradient, .flags = kHalfViaFloat};
+template <ConvForm kForm, bool kHasGradient = true>
+constexpr OpRecord Convolution(std::string_view name) {
+  return {.name = name,
+          .shape = With < kForm.result == kOutput ? ForwardShape : BackpropShape,
+          kForm,
+          ShapeContext >,
+          .prepare = With<PrepareConv, kForm>,
+          .gradient = kHasGradient ? With<ConvGradient, kForm, GradientContext> : nullptr,
+          .flags = kHalfViaFloat};
 }
 
-constexpr OpRecord Backprop(std::string_view name, void (*gradient)(GradientContext&) = nullptr) {
-  return {.name = name, .shape = BackpropShape, .prepare = PrepareConv, .gradient = gradient, .flags = kHalfViaFloat};
-}
-
-const OpRecord kOps[] = {
-    Forward("Conv"),
-    Forward("Conv2D", ConvGradient),
-    Backprop("Conv2DBackpropInput", ConvGradient),
-    Backprop("Conv2DBackpropFilter", ConvGradient),
-    Backprop("Conv2DBackpropInputV2"),
-    Backprop("Conv2DBackpropFilterV2"),
-    Forward("Conv3D", ConvGradient),
-    Backprop("Conv3DBackpropInput"),
-    Backprop("Conv3DBackpropFilter"),
-    Backprop("Conv3DBackpropInputV2", ConvGradient),
-    Backprop("Conv3DBackpropFilterV2", ConvGradient),
-    Forward("DepthwiseConv2dNative", ConvGradient),
-    Backprop("DepthwiseConv2dNativeBackpropInput", ConvGradient),
-    Backprop("DepthwiseConv2dNativeBackpropFilter", ConvGradient),
-    Forward(kFusedConv2D),
-    Forward(kFusedDepthwiseConv2D),
-    Backprop(kFusedConv2DBackpropInput),
+constexpr OpRecord kOps[] = {
+    Convolution<ConvForm{.spatial_rank = 0}, false>("Conv"),
+    Convolution<ConvForm{}>("Conv2D"),
+    Convolution<ConvForm{kInput}>("Conv2DBackpropInput"),
+    Convolution<ConvForm{kFilter}>("Conv2DBackpropFilter"),
+    Convolution<ConvForm{.result = kInput, .takes_sizes = false}, false>("Conv2DBackpropInputV2"),
+    Convolution<ConvForm{.result = kFilter, .takes_sizes = false}, false>("Conv2DBackpropFilterV2"),
+    Convolution<ConvForm{kOutput, 3}>("Conv3D"),
+    Convolution<ConvForm{.result = kInput, .spatial_rank = 3, .takes_sizes = false}, false>("Conv3DBackpropInput"),
+    Convolution<ConvForm{.result = kFilter, .spatial_rank = 3, .takes_sizes = false}, false>("Conv3DBackpropFilter"),
+    Convolution<ConvForm{kInput, 3}>("Conv3DBackpropInputV2"),
+    Convolution<ConvForm{kFilter, 3}>("Conv3DBackpropFilterV2"),
+    Convolution<ConvForm{.depthwise = true}>("DepthwiseConv2dNative"),
+    Convolution<ConvForm{.result = kInput, .depthwise = true}>("DepthwiseConv2dNativeBackpropInput"),
+    Convolution<ConvForm{.result = kFilter, .depthwise = true}>("DepthwiseConv2dNativeBackpropFilter"),
 };
 const OpFamily kFamily(kOps);
 

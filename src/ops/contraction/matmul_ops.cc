@@ -3,11 +3,8 @@
 #include <string_view>
 #include <utility>
 
-#include "ops/array/axes.h"
 #include "ops/contraction/matmul.h"
-#include "ops/contraction/weights.h"
 #include "ops/op.h"
-#include "simd/gemm.h"
 
 namespace runnel {
 namespace {
@@ -72,52 +69,16 @@ void ProductGradient(GradientContext& g) {
   }
 }
 
-void FusedShape(ShapeContext& c) {
-  const Shape& a = c.input_at_least(0, 1);
-  if (a.rank() == 2 || FormOf(c.attrs(), 0) != MatrixForm::kPlain) return MatrixShape(c);
-  const Shape row = MatMulShape({1, a[-1]}, c.input(1, 2), MatrixForm::kPlain, FormOf(c.attrs(), 1));
-  c.set_output(0, a.Sub(0, -1).Concatenate(row[1]));
-}
-
-Kernel PrepareFused(KernelContext& k) {
-  const Shape& shape = k.output_shape(0);
-  if (shape.num_elements() == 0) return [](KernelContext& /*k*/) {};
-  const bool turn_a = FormOf(k.attrs(), 0) != MatrixForm::kPlain;
-  const bool turn_b = FormOf(k.attrs(), 1) != MatrixForm::kPlain;
-  const int64_t rows = DimProduct(shape, 0, shape.rank() - 1);
-  const int64_t columns = shape[-1];
-  const int64_t depth = k.input(1).dim_size(turn_b ? 1 : 0);
-  const ChannelEpilogue epilogue(EpilogueOf(k.attrs()), columns);
-  simd::Product product = {.rows = rows,
-                           .columns = columns,
-                           .depth = depth,
-                           .a = {.rows = {turn_a ? 1 : depth}, .step = turn_a ? rows : 1},
-                           .b = {.row_stride = turn_b ? 1 : columns, .column_stride = turn_b ? depth : 1},
-                           .c_rows = {columns}};
-  // A single column is best left as it is, for dot products.
-  std::shared_ptr<const float> packed;
-  if (k.is_constant(1) && columns > 1) packed = PackMatrixOnce(k, k.input(1), turn_b);
-  return [product, epilogue, packed, plain = product.b](KernelContext& k) mutable {
-    product.a.data = k.input(0).base<float>();
-    plain.data = k.input(1).base<float>();
-    product.b = packed != nullptr ? simd::RightMatrix::Packed(packed.get()) : plain;
-    product.c = k.output(0).base<float>();
-    product.epilogue = epilogue.For(k);
-    simd::Multiply(product, k.pool());
-  };
-}
-
-constexpr OpRecord ProductOp(std::string_view name, void (*shape)(ShapeContext&)) {
+constexpr OpRecord Product(std::string_view name, void (*shape)(ShapeContext&)) {
   return {.name = name, .shape = shape, .prepare = PrepareProduct, .gradient = ProductGradient, .flags = kHalfViaFloat};
 }
 
 const OpRecord kOps[] = {
-    ProductOp("MatMul", MatrixShape),
-    ProductOp("SparseMatMul", MatrixShape),
-    ProductOp("BatchMatMul", EqualBatchShape),
-    ProductOp("BatchMatMulV2", BroadcastBatchShape),
-    ProductOp("BatchMatMulV3", BroadcastBatchShape),
-    {.name = kFusedMatMul, .shape = FusedShape, .prepare = PrepareFused},
+    Product("MatMul", MatrixShape),
+    Product("SparseMatMul", MatrixShape),
+    Product("BatchMatMul", EqualBatchShape),
+    Product("BatchMatMulV2", BroadcastBatchShape),
+    Product("BatchMatMulV3", BroadcastBatchShape),
 };
 const OpFamily kFamily(kOps);
 

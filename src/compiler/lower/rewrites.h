@@ -1,0 +1,17 @@
+#pragma once
+
+// The rewrites that must know TensorFlow's ops by name. Each is in the file of its name.
+
+#include "compiler/rewriter.h"
+
+namespace runnel::ir {
+
+// These two run before anything has been inferred.
+void ExpandComposites(Program& program);
+void WidenHalves(Program& program);
+
+void ArraysToLists(Rewriter& rewriter);
+// Replaces each op whose core is a Spelling, or makes it an opaque kernel.
+void Respell(Rewriter& rewriter);
+
+}  // namespace runnel::ir
