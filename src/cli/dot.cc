@@ -17,24 +17,36 @@ constexpr size_t kManyBoxes = 300;
 
 struct Family {
   const char* colour;
-  std::vector<std::string_view> words;
+  std::set<std::string_view> ops;
 };
 
-// An op takes the colour of the first family with a word that is in its name. A scope shows its ops in this order.
+// The layers that a reader looks for first, as graphs and plans name them. A scope shows its ops in this order.
 const std::vector<Family>& Families() {
+  // clang-format off
   static const std::vector<Family> kFamilies = {
-      {"#cfe2f7", {"Conv", "MatMul", "Einsum", "LSTM", "GRU", "Attention"}},
-      {"#e3d7f3", {"While", "If", "Case", "Call", "Switch", "Merge", "Enter", "Exit", "NextIteration"}},
-      {"#d5ecd4", {"Gather", "Pool", "Mean", "Sum", "Resize", "Norm"}},
-      {"#fbe3c8", {"Relu", "Softmax", "Sigmoid", "Tanh", "Elu", "Selu", "Erf"}}};
+      {"#cfe2f7", {"Conv", "Conv2D", "Conv3D", "Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNative",
+        "FusedPadConv2D", "FusedResizeAndPadConv2D", "QuantizedConv2D", "MatMul", "BatchMatMul", "BatchMatMulV2",
+        "BatchMatMulV3", "SparseMatMul", "SparseTensorDenseMatMul", "QuantizedMatMul", "Einsum", "BlockLSTM",
+        "BlockLSTMV2", "LSTMBlockCell", "GRUBlockCell", "_FusedConv2D", "_FusedConv3D", "_FusedDepthwiseConv2dNative",
+        "_FusedMatMul", "_Product", "_Conv", "_DepthwiseConv", "_TransposedConv", "_JoinedConv", "_GatedConv",
+        "_Bottleneck", "_Attention", "_Recurrence"}},
+      {"#e3d7f3", {"While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase", "PartitionedCall",
+        "StatefulPartitionedCall", "Switch", "RefSwitch", "Merge", "RefMerge", "Enter", "RefEnter", "Exit", "RefExit",
+        "NextIteration", "RefNextIteration", "_SwitchN", "_Call"}},
+      {"#d5ecd4", {"Gather", "GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd", "RaggedGather", "AvgPool",
+        "AvgPool3D", "MaxPool", "MaxPoolV2", "MaxPool3D", "MaxPoolWithArgmax", "QuantizedAvgPool", "QuantizedMaxPool",
+        "Mean", "Sum", "SegmentMean", "SegmentSum", "SparseSegmentMean", "SparseSegmentSum", "UnsortedSegmentSum",
+        "ResizeArea", "ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor", "CropAndResize", "FusedBatchNorm",
+        "FusedBatchNormV2", "FusedBatchNormV3", "BatchNormWithGlobalNormalization", "_FusedBatchNormEx", "_RowNorm"}},
+      {"#fbe3c8", {"Relu", "Relu6", "LeakyRelu", "QuantizedRelu", "QuantizedRelu6", "Softmax", "LogSoftmax", "Sigmoid",
+        "Tanh", "Elu", "Selu", "Erf", "Erfc"}},
+  };
+  // clang-format on
   return kFamilies;
 }
 
 size_t FamilyOf(const std::string& op) {
-  const auto has_op = [&](const Family& family) {
-    return std::any_of(family.words.begin(), family.words.end(),
-                       [&](std::string_view word) { return op.find(word) != std::string::npos; });
-  };
+  const auto has_op = [&](const Family& family) { return family.ops.count(op) > 0; };
   return std::find_if(Families().begin(), Families().end(), has_op) - Families().begin();
 }
 

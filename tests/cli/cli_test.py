@@ -235,6 +235,14 @@ class Tools(CommandTest):
         self.runnel("draw", DEMO, "-o", "m.png")
         self.assertTrue((self.folder / "m.png").read_bytes().startswith(b"\x89PNG"))
 
+    def test_draw_colours_ops_by_their_whole_names(self):
+        def colours(op):
+            graph = self.write("g.pbtxt", models.identity(FLOAT, 2) + models.node("z", op, "y", T=FLOAT))
+            return self.runnel("draw", graph, "-o", "-").stdout
+
+        self.assertIn("#fbe3c8", colours("Relu"))
+        self.assertNotIn("#fbe3c8", colours("Reluctant"))
+
     def test_help_and_completion(self):
         self.assertRegex(self.runnel("--version").stdout, r"^runnel \d")
         self.assertIn("Examples:", self.runnel("draw", "--help").stdout)
