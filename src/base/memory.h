@@ -9,7 +9,7 @@ namespace runnel {
 void RequireMemoryFor(size_t bytes);
 
 // As malloc, but throws RESOURCE_EXHAUSTED, at once where RequireMemoryFor does. Large blocks ask for huge pages,
-// which spares weights and arenas most of their page faults and TLB misses.
+// which spares weights and slots most of their page faults and TLB misses.
 void* AllocateBytes(size_t bytes);
 
 }  // namespace runnel
