@@ -60,7 +60,12 @@ void HugeRegion::Touch(char* block, size_t bytes, ThreadPool& pool) {
 void HugeRegion::Return(char* block, size_t bytes) {
   const auto page = static_cast<ptrdiff_t>(getpagesize());
   char* first = AlignUp(block, page);
-  if (const ptrdiff_t pages = (block + bytes - first) / page; pages > 0) madvise(first, pages * page, MADV_DONTNEED);
+  const ptrdiff_t length = (block + bytes - first) / page * page;
+  // Or the kernel would in time fill the hole, to make a huge page of it and its neighbours. This splits the mapping,
+  // and a process may have only so many.
+  constexpr ptrdiff_t kLargeHole = 256 << 10;
+  if (length >= kLargeHole) madvise(first, length, MADV_NOHUGEPAGE);
+  if (length > 0) madvise(first, length, MADV_DONTNEED);
 }
 
 }  // namespace runnel

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/core/interval.h"
+#include "ops/stored_weight.h"
 
 namespace runnel::ir {
 
@@ -46,7 +47,8 @@ simd::Binary BinaryOf(const Op* op) {
 std::optional<float> UniformFloat(const Value* value) {
   if (value->from<Fill>() != nullptr) value = value->producer->inputs[1];
   if (!value->is_constant() || value->type != DT_FLOAT || value->constant->NumElements() == 0) return std::nullopt;
-  const Span<const float> all = value->constant->values<float>();
+  const Tensor plain = PlainValue(*value->constant);
+  const Span<const float> all = plain.values<float>();
   const auto is_first = [&](float x) { return x == all[0] && std::signbit(x) == std::signbit(all[0]); };
   return std::ranges::all_of(all, is_first) ? std::optional(all[0]) : std::nullopt;
 }
@@ -57,7 +59,7 @@ std::optional<float> NumberOf(const Value* value) {
 
 bool IsFiniteConstant(const Value* value) {
   return value->is_constant() && IsFloats(value) &&
-         IntervalOf(value->constant->base<float>(), 1, 0, value->constant->NumElements(), 1).is_finite();
+         IntervalOf(PlainValue(*value->constant).base<float>(), 1, 0, value->constant->NumElements(), 1).is_finite();
 }
 
 std::optional<Size> SizeOf(const Value* value) {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/stack.h"
+#include "compiler/bind/weights.h"
 #include "compiler/cleanup.h"
 #include "compiler/lower/rewrites.h"
 #include "compiler/passes/passes.h"
@@ -158,11 +159,8 @@ void RequireKernels(const Program& program) {
 }
 
 void Compact(std::unique_ptr<Program>& program) {
-  int64_t unused = 0;
-  for (Value& value : program->values()) {
-    if (value.uses.empty()) value.constant.reset();
-    unused += value.uses.empty() ? 1 : 0;
-  }
+  const int64_t unused =
+      std::ranges::count_if(program->values(), [](const Value& value) { return value.uses.empty(); });
   // The passes usually leave a tenth of what they were given. For a huge program the copy would take longer than many
   // runs.
   constexpr int kLargestCompacted = 50000;
@@ -183,6 +181,7 @@ Compiled Compile(const Program& program, CompileOptions options, KernelEnvironme
   RequireKernels(*compiled.program);
   Inspect(*compiled.program, "last");
   if (IsListed("RUNNEL_DUMP", "last")) std::fputs(compiled.conditions.ToString().c_str(), stderr);
+  StoreWeights(*compiled.program);
   Compact(compiled.program);
   return compiled;
 }

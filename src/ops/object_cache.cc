@@ -2,17 +2,19 @@
 
 namespace runnel {
 
+std::shared_ptr<const void> DerivedCache::Find(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(key);
+  return entry != entries_.end() ? entry->second.lock() : nullptr;
+}
+
 // Both caches make their objects outside the lock. If two threads race, the first to finish wins.
 
 std::shared_ptr<const void> DerivedCache::FindOrMake(const std::string& key,
                                                      FunctionRef<std::shared_ptr<const void>()> make) {
-  std::unique_lock lock(mutex_);
-  if (const auto entry = entries_.find(key); entry != entries_.end()) {
-    if (auto found = entry->second.lock()) return found;
-  }
-  lock.unlock();
+  if (auto found = Find(key)) return found;
   std::shared_ptr<const void> made = make();
-  lock.lock();
+  const std::lock_guard lock(mutex_);
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_ = 2 * entries_.size() + 256;

@@ -14,6 +14,8 @@ namespace runnel {
 // Safe from many threads.
 class DerivedCache {
  public:
+  // Null if there is none.
+  std::shared_ptr<const void> Find(const std::string& key);
   std::shared_ptr<const void> FindOrMake(const std::string& key, FunctionRef<std::shared_ptr<const void>()> make);
   // Holds what an interrupted compilation has made, so that the next can go on from there.
   void Pin(std::shared_ptr<const void> made);

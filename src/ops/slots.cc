@@ -2,11 +2,14 @@
 
 #include <utility>
 
+#include "base/huge_region.h"
+
 namespace runnel {
 namespace {
 
 // Less than this is not worth giving back.
 constexpr int64_t kSlackBytes = 1 << 20;
+constexpr int64_t kReturnedBytes = 128 << 10;
 
 int64_t WholeLines(int64_t bytes) {
   constexpr int64_t kLine = Tensor::kAlignment;
@@ -18,6 +21,8 @@ int64_t WholeLines(int64_t bytes) {
 void Slots::Grow(Slot& slot, int64_t bytes) {
   // With room to spare, so that a value that grows on each iteration or request seldom moves.
   const int64_t capacity = std::max(bytes, slot.capacity + slot.capacity / 2);
+  // Its old place is in the block or in the heap, and either would keep the pages.
+  if (slot.capacity >= kReturnedBytes) HugeRegion::Return(static_cast<char*>(slot.data), slot.capacity);
   slot = {.peak = slot.peak};
   slot.own = Tensor(DT_UINT8, {std::max<int64_t>(capacity, 1)});
   slot.data = slot.own.data();

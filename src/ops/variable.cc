@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/tensor_util.h"
+#include "ops/stored_weight.h"
 
 namespace runnel {
 
@@ -18,7 +19,16 @@ void Variable::RequireValue() const {
 Tensor Variable::Read() const {
   const std::lock_guard lock(mutex_);
   RequireValue();
-  return *value_;
+  return PlainValueForNow(*value_);
+}
+
+void Variable::View(FunctionRef<void(const Tensor&)> look) const {
+  std::unique_lock lock(mutex_);
+  RequireValue();
+  const std::shared_lock viewing(viewing_);
+  const Tensor value = PlainValueForNow(*value_);
+  lock.unlock();
+  look(value);
 }
 
 std::optional<Variable::Snapshot> Variable::Peek() const {
@@ -26,29 +36,50 @@ std::optional<Variable::Snapshot> Variable::Peek() const {
   return value_ ? std::optional(Snapshot{*value_, version()}) : std::nullopt;
 }
 
+std::optional<Variable::Snapshot> Variable::Speculate() {
+  const std::lock_guard lock(mutex_);
+  if (!value_) return std::nullopt;
+  is_speculated_ = true;
+  const std::shared_ptr<StoredWeight> weight = StoredWeight::Of(*value_);
+  if (weight == nullptr) return Snapshot{*value_, version()};
+  if (!IsStandIn(*value_)) value_ = weight->StandIn(value_->shape());
+  return Snapshot{*weight->Find(value_->shape()), version()};
+}
+
 void Variable::Assign(Tensor value) {
   const std::lock_guard lock(mutex_);
   if (!value_ || value_->shape() != value.shape() || value_->dtype() != value.dtype()) ++shape_version_;
   value_ = std::move(value);
-  ++version_;
+  CountChange();
 }
 
-void Variable::MakeWritable() {
+void Variable::BeginUpdate() {
   RequireValue();
+  // Waits for the views. No new one can start.
+  viewing_.lock();
+  viewing_.unlock();
+  if (IsStandIn(*value_)) value_ = PlainValue(*value_);
   if (kind_ == Kind::kResource && !value_->RefCountIsOne()) value_ = DeepCopy(*value_);
+  // Counted first, since a change that fails half-way has still happened.
+  ForgetContents();
+  CountChange();
+}
+
+// Also after an update, since a compilation may meanwhile have read a reference variable that was half written.
+void Variable::ForgetContents() {
+  if (value_->buffer() != nullptr) value_->buffer()->ForgetSerial();
 }
 
 void Variable::CountChange() {
-  if (value_->buffer() != nullptr) value_->buffer()->ForgetSerial();
   ++version_;
+  if (std::exchange(is_speculated_, false)) ++failed_speculations_;
 }
 
 void Variable::Update(FunctionRef<void(Tensor&)> change) {
   const std::lock_guard lock(mutex_);
-  MakeWritable();
-  // Counted first, since a change that fails half-way has still happened.
-  CountChange();
+  BeginUpdate();
   change(*value_);
+  ForgetContents();
 }
 
 void Variable::UpdateAll(Span<Variable* const> variables, FunctionRef<void(Span<Tensor* const>)> change) {
@@ -58,18 +89,18 @@ void Variable::UpdateAll(Span<Variable* const> variables, FunctionRef<void(Span<
   std::vector<std::unique_lock<std::mutex>> locks;
   for (Variable* variable : distinct) {
     locks.emplace_back(variable->mutex_);
-    variable->MakeWritable();
-    variable->CountChange();
+    variable->BeginUpdate();
   }
   std::vector<Tensor*> values;
   for (Variable* variable : variables) values.push_back(&*variable->value_);
   change(values);
+  for (Variable* variable : distinct) variable->ForgetContents();
 }
 
 bool Variable::Destroy() {
   const std::lock_guard lock(mutex_);
   ++shape_version_;
-  ++version_;
+  CountChange();
   return std::exchange(value_, std::nullopt).has_value();
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 
 #include "base/function_ref.h"
 #include "base/objects.h"
@@ -19,7 +20,7 @@ class Variable final : public Resource {
   // variable copies its elements first if a read still holds them.
   enum class Kind : uint8_t { kResource, kReference };
   struct Snapshot {
-    Tensor value;
+    Tensor value;  // May be a stand-in; see ops/stored_weight.h.
     uint64_t version;
   };
 
@@ -32,7 +33,11 @@ class Variable final : public Resource {
 
   // Shares the elements. FAILED_PRECONDITION if there is no value.
   Tensor Read() const;
+  // The same for the length of a call. An update waits for it to end, where a tensor from Read would make it copy.
+  void View(FunctionRef<void(const Tensor&)> look) const;
   std::optional<Snapshot> Peek() const;
+  // Peek for a plan that takes the value as a constant. From now on the elements need memory only until it packs them.
+  std::optional<Snapshot> Speculate();
   // Replaces the value, whatever its shape.
   void Assign(Tensor value);
   // Lets `change` overwrite the elements under the variable's lock; it must not touch this variable otherwise.
@@ -45,16 +50,23 @@ class Variable final : public Resource {
   // Grows with every change; the second only when the shape changes, or the value comes or goes.
   uint64_t version() const { return version_.load(std::memory_order_acquire); }
   uint64_t shape_version() const { return shape_version_.load(std::memory_order_acquire); }
+  // Grows when any variable changes that has been speculated since its last change.
+  static uint64_t failed_speculations() { return failed_speculations_.load(std::memory_order_acquire); }
 
  private:
   void RequireValue() const;
-  void MakeWritable();
+  void BeginUpdate();
+  void ForgetContents();
   void CountChange();
+
+  static inline std::atomic<uint64_t> failed_speculations_{0};
 
   const Kind kind_;
   const DataType dtype_;
   mutable std::mutex mutex_;
+  mutable std::shared_mutex viewing_;  // Taken under the other, so that views cannot starve an update.
   std::optional<Tensor> value_;
+  bool is_speculated_ = false;
   std::atomic<uint64_t> version_{0};
   std::atomic<uint64_t> shape_version_{0};
 };

@@ -188,7 +188,22 @@ class GraphSession::Impl final : public KernelHost {
     return workspace;
   }
 
+  // Frees what has been derived from variables that have changed since, whichever program it belongs to.
+  void RetireStale() {
+    const uint64_t failed = Variable::failed_speculations();
+    if (failed_speculations_.load(std::memory_order_relaxed) == failed ||
+        failed_speculations_.exchange(failed) == failed)
+      return;
+    std::vector<Entry> entries;
+    {
+      const std::lock_guard lock(mutex_);
+      for (const auto& [key, entry] : entries_) entries.push_back(entry);
+    }
+    for (const Entry& entry : entries) entry.plans->RetireStale();
+  }
+
   void End(Workspace& workspace) {
+    RetireStale();
     // Only now, so that a new plan has taken over the packed weights of the one that it replaces.
     if (workspace.Sweep(retirements_)) workspaces_.SweepIdle(retirements_);
     if (workspace.Tidy()) workspaces_.ClearUnused();
@@ -247,6 +262,7 @@ class GraphSession::Impl final : public KernelHost {
   SessionSettings settings_;
   std::atomic<bool> closed_{false};
   std::atomic<uint64_t> retirements_{0};
+  std::atomic<uint64_t> failed_speculations_{0};
   std::unique_ptr<StepProfile> profile_;
   Workspaces workspaces_;
 

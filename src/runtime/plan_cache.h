@@ -30,14 +30,17 @@ class FeedPattern {
 };
 
 struct CachedPlan {
-  CachedPlan(ir::Compiled compiled, std::vector<FeedPattern> of_feeds);
+  // `unassumed` is what the compiler was told not to assume, since it had kept failing.
+  CachedPlan(ir::Compiled compiled, std::vector<FeedPattern> of_feeds, std::vector<ir::Assumption> unassumed);
 
   // Whether these feeds would have been compiled to this plan.
   bool Serves(Span<const Tensor* const> feeds) const;
   // Whether it is in its cache, and the variables are as it assumes.
   bool IsCurrent() const;
-  // The same, and counts a run if so.
+  // The same, and counts a run if so. False too once a variable that it takes as volatile has come to rest.
   bool Admit();
+  // Those variables.
+  std::vector<ir::Assumption> Rested();
 
   const ir::Plan plan;
   const std::vector<ir::Assumption> assumptions;
@@ -45,6 +48,15 @@ struct CachedPlan {
   const ir::SizeConditions conditions;
   std::atomic<bool> retired{false};  // Out of its cache, so whoever holds it should let go.
   std::atomic<int> runs{0};          // Roughly, and only the first few.
+
+ private:
+  void Review();
+
+  std::mutex review_mutex_;
+  std::vector<ir::Assumption> unassumed_;  // With the versions of the last review.
+  std::vector<ir::Assumption> rested_;
+  std::atomic<bool> has_rested_{false};
+  std::atomic<uint32_t> watched_runs_{0};
 };
 
 // One plan serves every size. There are several only where requests differ in rank, or in the answer to a question that
@@ -61,14 +73,19 @@ class PlanCache {
   size_t result_count() const { return program_->body().last->inputs.size(); }
   // An admitted plan. The feeds have the right types. A caller whose plan exists never waits for a compilation.
   std::shared_ptr<CachedPlan> Find(Span<const Tensor* const> feeds, KernelEnvironment& environment);
+  // Lets go of the plans whose assumptions have failed. It waits for no compilation.
+  void RetireStale();
 
  private:
   using Plans = std::vector<std::shared_ptr<CachedPlan>>;
+  // A variable, and whether only its shape is meant.
+  using Subject = std::pair<std::shared_ptr<Variable>, bool>;
 
   // Null if there is none.
   std::shared_ptr<CachedPlan> FindCompiled(Span<const Tensor* const> feeds);
-  // Takes out the plans whose assumptions have failed, and learns from them.
-  Plans RetireStale();
+  Plans TakeStale();
+  // Counts the failures of the plans that have gone since the last compilation.
+  void Learn();
   void Retire(CachedPlan& plan);
 
   const std::unique_ptr<const ir::Program> program_;
@@ -78,11 +95,14 @@ class PlanCache {
 
   std::mutex plans_mutex_;
   Plans plans_;  // The one that was found last comes first.
+  // Of the plans that have gone. Variables that are assigned one by one after the first must count as failures too.
+  std::vector<ir::Assumption> lapsed_;
+  int lapsed_runs_ = 0;
+  std::vector<ir::Assumption> rested_;
 
   // Held while compiling, and for what follows. Taken before the other.
   std::mutex compile_mutex_;
-  ir::Volatility volatility_;
-  std::map<std::pair<const Resource*, bool>, int> failures_;  // Of assumptions in a row, by variable and kind.
+  std::map<Subject, int> failures_;  // Of assumptions in a row.
 };
 
 }  // namespace runnel

@@ -49,8 +49,12 @@ double CostOf(const ConvShape& shape, const WinogradTransforms* transforms, bool
 }
 
 // The length of the best output tile, or 1 for the direct method.
-int ChooseTile(const ConvShape& shape, bool packed_once) {
+int ChooseTile(ConvShape shape, bool packed_once) {
   if (!SuitsWinograd(shape) || !WinogradAllowed()) return 1;
+  // Each choice is another packed copy of the filter, up to four times its size. A few images gain too little by one
+  // of their own.
+  constexpr int64_t kFewImages = 3;
+  if (packed_once && shape.batch <= kFewImages) shape.batch = 1;
   constexpr double kFromMemory = 24;
   constexpr double kFromCache = 16;
   int best = 1;
@@ -60,6 +64,12 @@ int ChooseTile(const ConvShape& shape, bool packed_once) {
   for (const int tile : {2, 4}) {
     const WinogradTransforms* transforms = FindWinogradTransforms(shape.height().size, shape.width().size, tile);
     const double cost = CostOf(shape, transforms, packed_once, kFromMemory);
+    // A copy of this size is not worth a win that only a cache could give, since none holds it.
+    constexpr int64_t kHugeFloats = 2 << 20;
+    const bool is_huge =
+        packed_once && transforms != nullptr &&
+        transforms->height.points() * transforms->width.points() * shape.in_channels * shape.out_channels > kHugeFloats;
+    if (is_huge && cost >= clear_win) continue;
     if (cost < least && CostOf(shape, transforms, packed_once, kFromCache) < clear_win) {
       best = tile;
       least = cost;

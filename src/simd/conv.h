@@ -79,6 +79,8 @@ class Convolver {
   virtual std::string WeightLayout() const = 0;
   virtual int64_t WeightFloats() const = 0;
   virtual void PackWeights(const float* filter, float* weights, ThreadPool& pool) const = 0;
+  // Whether the packed weights are the whole filter in another order, so that Run needs no `filter`.
+  virtual bool OnlyMovesWeights() const { return false; }
   virtual int64_t ScratchFloats(int threads, int slabs) const = 0;
   virtual void Run(const ConvArgs& args, ThreadPool& pool) const = 0;
 };

@@ -49,6 +49,14 @@ class Direct final : public Convolver {
 
   int64_t WeightFloats() const override { return shape_.groups * group_weights_; }
 
+  bool OnlyMovesWeights() const override {
+    std::vector<bool> packed(shape_.taps());
+    for (const ConvPhase& phase : windows_.phases()) {
+      for (const int64_t tap : phase.taps) packed[tap] = true;
+    }
+    return std::ranges::count(packed, false) == 0;
+  }
+
   void PackWeights(const float* filter, float* weights, ThreadPool& pool) const override {
     constexpr int64_t kRows = 32;
     const int64_t pieces = DivideUp(depth_, kRows);

@@ -53,6 +53,7 @@ void Inference::InferAll(Program& program) {
   // Each round shows the earlier ops what the later ones have found to be equal.
   constexpr int kMostRounds = 8;
   symbols.TakeNews();
+  Intermediates intermediates(environment);
   for (int round = 0; round == 0 || (round < kMostRounds && symbols.TakeNews()); ++round) {
     for (Value* feed : program.body().arguments) {
       Extents dims;
@@ -61,8 +62,9 @@ void Inference::InferAll(Program& program) {
                                            : symbols.Simplest(symbols.OfFeed(feed, static_cast<int>(dims.size()))));
       feed->set_dims(std::move(dims));
     }
-    for (Op* op = program.body().first; op != nullptr; op = op->next) Infer(*op);
+    for (Op* op = program.body().first; op != nullptr; op = op->next) intermediates.Visit(*op, [&] { Infer(*op); });
   }
+  intermediates.Finish(program);
 }
 
 void Inference::Infer(Op& op, bool wanted) {
@@ -74,10 +76,12 @@ void Inference::Infer(Op& op, bool wanted) {
   if (op.as<Fused>() != nullptr || (is_folded && !never)) return;
   Reset(op, never);
   if (never) return;
+  if (!is_kernel) ReplaceStandIns(op);
   switch (op.kind) {
     case Op::Kind::kKernel: {
       const auto start = has_constant_inputs ? RunControl::Clock::now() : RunControl::Clock::time_point();
       if (!CatchBadInput([&] { InferKernel(op, wanted); }).ok()) Reset(op, false);
+      ReplaceStandIns(op);
       // Only a result that is shared is kept for the next attempt.
       if (has_constant_inputs && !op.outputs.empty() && op.output()->holder != nullptr)
         environment.control.CheckAfterFolding(RunControl::Clock::now() - start);

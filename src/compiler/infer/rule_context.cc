@@ -21,7 +21,8 @@ class FactsContext final : public ShapeContext {
   DataType output_type(int i) const override { return op_.output_types.at(i); }
   const Shape& input(int i) const override { return IsRefType(input_type(i)) ? unknown_ : input_(i).shape; }
   const Tensor* value(int i) override {
-    return !IsRefType(input_type(i)) && input_(i).constant ? &*input_(i).constant : nullptr;
+    const std::optional<Tensor>& constant = input_(i).constant;
+    return !IsRefType(input_type(i)) && constant && constant->IsInitialized() ? &*constant : nullptr;
   }
   std::optional<Dims> partial_ints(int i) override {
     if (IsRefType(input_type(i)) || input_(i).elements == nullptr) return ShapeContext::partial_ints(i);

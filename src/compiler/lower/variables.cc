@@ -7,6 +7,7 @@
 #include "compiler/lower/lowering.h"
 #include "ops/anonymous_name.h"
 #include "ops/evaluate.h"
+#include "ops/stored_weight.h"
 
 namespace runnel::ir {
 namespace {
@@ -102,6 +103,43 @@ bool ReplaceRead(Rewriter& rewriter, Op* read, Value* value) {
   return true;
 }
 
+// What a program does with the elements of a variable, from the least reason to take them as a constant to the most.
+enum class Need : uint8_t { kHandsOn, kLooksUp, kComputes };
+
+Need NeedOf(const std::vector<Op*>& reads) {
+  Need need = Need::kHandsOn;
+  std::vector<const Value*> pending;
+  for (const Op* read : reads) {
+    if (read->is("ReadVariableOp") || read->is("_ReadReference")) pending.push_back(read->output());
+    if (read->is("ResourceGather") || read->is("ResourceGatherNd")) need = Need::kLooksUp;
+  }
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    for (const auto& [user, input] : value->uses) {
+      if (user->is("Identity")) {
+        pending.push_back(user->output());
+      } else if (input == 0 && (user->is("Gather") || user->is("GatherV2") || user->is("GatherNd"))) {
+        need = Need::kLooksUp;
+      } else if (user->kind != Op::Kind::kReturn && !user->is("Shape") &&
+                 !(user->kind == Op::Kind::kKernel && user->has(kStateful))) {
+        return Need::kComputes;
+      }
+    }
+  }
+  return need;
+}
+
+// A plan that holds a large table makes each update copy it, and one that holds all it saves keeps the weights
+// unpacked. Neither runs any faster for that.
+bool IsWorthSpeculating(const Usage& usage, const Tensor& value) {
+  // Lookups in a smaller one, such as a table of positions, often fold.
+  constexpr int64_t kLargeTableBytes = 1 << 20;
+  const auto bytes = static_cast<int64_t>(ByteSize(value));
+  return bytes < StoredWeight::kFewestBytes ||
+         NeedOf(usage.reads) >= (bytes < kLargeTableBytes ? Need::kLooksUp : Need::kComputes);
+}
+
 // Whether a reference is read by an Identity, such as a variable's "read" node, and not in the name of its user. Such a
 // read fails without a value even if only its shape is used, which tf.assert_variables_initialized relies on.
 bool IsReadByIdentity(const Op& read) {
@@ -182,11 +220,14 @@ void SpeculateVariables(Rewriter& rewriter, const Volatility& volatility, std::v
     // A loop may be watching a flag that another thread will set.
     const auto in_loop = [](const Op* read) { return read->region->loop != nullptr; };
     if (snapshot->value.dims() == 0 && std::any_of(usage.reads.begin(), usage.reads.end(), in_loop)) continue;
+    if (!IsWorthSpeculating(usage, snapshot->value)) continue;
 
-    Value* value = rewriter.Constant(snapshot->value);
+    const std::optional<Variable::Snapshot> taken = usage.variable->Speculate();
+    if (!taken || taken->value.shape() != snapshot->value.shape()) continue;
+    Value* value = rewriter.Constant(taken->value);
     bool replaced = false;
     for (Op* read : usage.reads) replaced = (read->region != nullptr && ReplaceRead(rewriter, read, value)) || replaced;
-    if (replaced) assumptions.push_back({usage.variable, snapshot->version, false});
+    if (replaced) assumptions.push_back({usage.variable, taken->version, false});
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "compiler/passes/loops.h"
 #include "compiler/passes/passes.h"
+#include "ops/stored_weight.h"
 
 namespace runnel::ir {
 namespace {
@@ -51,7 +52,7 @@ void Lift(Rewriter& rewriter, const Op& unstack, const std::vector<Op*>& product
 
 void LiftFromUnrolled(Rewriter& rewriter) {
   // By the op that unstacks, the weights, their width, and their first row that meets a piece; in order of appearance.
-  std::map<std::tuple<const Op*, const void*, int64_t, int64_t>, size_t> indices;
+  std::map<std::tuple<const Op*, std::string, int64_t, int64_t>, size_t> indices;
   std::vector<std::pair<const Op*, std::vector<Op*>>> groups;
   for (Op* op : rewriter.program().Ops()) {
     if (!IsPlainProduct(*op)) continue;
@@ -62,8 +63,9 @@ void LiftFromUnrolled(Rewriter& rewriter) {
       const auto is_piece = [&](const Value* other) { return other->producer == unstack; };
       if (Unstacks(unstack) && unstack->region == op->region && unstack->guard == op->guard &&
           std::ranges::count_if(parts, is_piece) == 1) {
-        const auto [entry, fresh] =
-            indices.try_emplace({unstack, op->inputs[1]->constant->data(), op->output()->shape[1], row}, groups.size());
+        std::string weights;
+        AppendWeightKey(*op->inputs[1]->constant, weights);
+        const auto [entry, fresh] = indices.try_emplace({unstack, weights, op->output()->shape[1], row}, groups.size());
         if (fresh) groups.push_back({unstack, {}});
         groups[entry->second].second.push_back(op);
         break;

@@ -7,6 +7,7 @@
 #include <map>
 #include <tuple>
 
+#include "compiler/bind/weights.h"
 #include "compiler/passes/loops.h"
 #include "compiler/passes/passes.h"
 
@@ -50,7 +51,7 @@ void Merge(Rewriter& rewriter, const std::vector<Op*>& products) {
     biases.push_back(add != nullptr ? b.Reshaped(add->inputs[add->inputs[1]->is_constant() ? 1 : 0], {widths.back()})
                                     : rewriter.Constant(Zeros(DT_FLOAT, {widths.back()})));
   }
-  Value* merged = b.Product(products[0]->inputs[0], b.Concatenated(weights, 1));
+  Value* merged = b.Product(products[0]->inputs[0], JoinWeights(b, weights));
   Rewriter::Credit(merged->producer, products);
   if (ends != products) merged = b.Mapped(simd::Binary::kAdd, merged, b.Concatenated(biases, 0));
   std::vector<Value*> parts = b.Split(merged, 1, widths);

@@ -5,6 +5,7 @@
 
 #include "base/dispatch.h"
 #include "base/tensor_util.h"
+#include "ops/stored_weight.h"
 
 namespace runnel {
 namespace {
@@ -88,7 +89,9 @@ ConvKernel PrepareConvKernel(KernelContext& k, const simd::ConvShape& shape, Con
 PreparedConv::PreparedConv(KernelContext& k, const simd::ConvShape& shape, bool transposed)
     : convolver_(transposed ? simd::ChooseTransposedConvolver(shape, k.is_constant(1))
                             : simd::ChooseConvolver(shape, k.is_constant(1))) {
-  if (k.is_constant(1)) weights_ = PackFilterOnce(k, k.input(1), *convolver_);
+  if (!k.is_constant(1)) return;
+  if (!convolver_->OnlyMovesWeights()) filter_ = PlainValue(k.input(1));
+  weights_ = PackFilterOnce(k, k.input(1), convolver_);
 }
 
 void PreparedConv::Run(KernelContext& k, Span<const simd::ChannelSlab> input, const simd::Epilogue& epilogue,
@@ -96,7 +99,7 @@ void PreparedConv::Run(KernelContext& k, Span<const simd::ChannelSlab> input, co
   const int64_t fresh = weights_ == nullptr ? simd::WholeLines(convolver_->WeightFloats()) : 0;
   auto* scratch =
       k.Scratch<float>(fresh + convolver_->ScratchFloats(k.pool().threads(), static_cast<int>(input.size())));
-  const float* filter = k.input(1).base<float>();
+  const float* filter = (weights_ != nullptr ? filter_ : k.input(1)).base<float>();
   if (fresh > 0) convolver_->PackWeights(filter, scratch, k.pool());
   convolver_->Run({input, fresh > 0 ? scratch : weights_.get(), output, epilogue, scratch + fresh, filter}, k.pool());
 }

@@ -32,6 +32,7 @@ class PreparedConv {
  private:
   std::shared_ptr<const simd::Convolver> convolver_;
   std::shared_ptr<const float> weights_;
+  Tensor filter_;  // A constant one, if the convolver reads it too.
 };
 
 }  // namespace runnel

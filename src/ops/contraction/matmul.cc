@@ -123,10 +123,17 @@ StridedProduct StridedProduct::OfMatrices(DataType type, const TensorShape& a, c
   return {type, std::move(axes), a_form == MatrixForm::kAdjoint, b_form == MatrixForm::kAdjoint};
 }
 
-void StridedProduct::SetConstant(KernelContext& k, int operand, const Tensor& source, std::string_view recipe,
-                                 const void* elements) {
+struct StridedProduct::Layout {
+  std::string name;
+  int64_t floats;
+  Packer pack;
+};
+
+std::optional<StridedProduct::Layout> StridedProduct::ReadPacked(int operand) {
   // Filling narrow matrices up to whole vectors would multiply their size.
-  if (type_ != DT_FLOAT || (operand == 0) != swapped_ || columns_.size < 8 || depth_.size < 4) return;
+  if (type_ != DT_FLOAT || (operand == 0) != swapped_ || columns_.size < 8 || depth_.size < 4 ||
+      rows_.size * columns_.size * depth_.size < kTinyProduct)
+    return std::nullopt;
   const int64_t size = simd::PackedSize(depth_.size, columns_.size);
   Dims layout = {depth_.size, depth_.b, columns_.size, columns_.b};
   std::vector<int64_t> starts = {0};
@@ -138,12 +145,33 @@ void StridedProduct::SetConstant(KernelContext& k, int operand, const Tensor& so
     layout.push_back(std::exchange(axis.b, inner * size));
   }
   const auto count = static_cast<int64_t>(starts.size());
-  packed_ = PackOnce(k, {source}, Format("matrices {} {}", layout, recipe), count * size, [&](float* packed) {
-    for (int64_t i = 0; i < count; ++i) {
-      simd::Pack({static_cast<const float*>(elements) + starts[i], depth_.b, columns_.b}, depth_.size, columns_.size,
-                 packed + i * size, k.pool());
-    }
-  });
+  return Layout{Format("matrices {}", layout), count * size,
+                [=, depth = depth_, columns = columns_](const float* from, float* to, ThreadPool& pool) {
+                  for (int64_t i = 0; i < count; ++i)
+                    simd::Pack({from + starts[i], depth.b, columns.b}, depth.size, columns.size, to + i * size, pool);
+                }};
+}
+
+void StridedProduct::SetConstant(KernelContext& k, int operand, const Tensor& source, std::string_view recipe,
+                                 const void* elements) {
+  const std::optional<Layout> layout = ReadPacked(operand);
+  if (!layout) return;
+  packed_ = PackOnce(k, {source}, Format("{} {}", layout->name, recipe), layout->floats,
+                     [&](float* to) { layout->pack(static_cast<const float*>(elements), to, k.pool()); });
+}
+
+bool StridedProduct::SetWeight(KernelContext& k, int operand, const Tensor& weight) {
+  const std::optional<Layout> layout = ReadPacked(operand);
+  if (!layout) return false;
+  const bool transposed = columns_.b != 1;
+  packed_ =
+      depth_.size * columns_.size == weight.NumElements()
+          ? PackMatrixOnce(
+                k,
+                weight.Reshaped({transposed ? columns_.size : depth_.size, transposed ? depth_.size : columns_.size}),
+                transposed)
+          : PackWeightOnce(k, weight, layout->name, layout->floats, Packing::kMoves, layout->pack);
+  return true;
 }
 
 ProductAxis StridedProduct::Locate(int64_t index) const {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/thread_pool.h"
@@ -44,9 +45,15 @@ class StridedProduct {
   // Says that operand 0 (a) or 1 (b) will always hold `elements`, so that it may be packed now. `source` is the
   // constant that they come from, and `recipe` tells apart different ways of making them.
   void SetConstant(KernelContext& k, int operand, const Tensor& source, std::string_view recipe, const void* elements);
+  // The same for an operand that is all of `weight`, which may be a stand-in. Returns whether Run does without it.
+  bool SetWeight(KernelContext& k, int operand, const Tensor& weight);
   void Run(const void* a, const void* b, void* c, ThreadPool& pool) const;
 
  private:
+  struct Layout;
+  // Makes the product read that operand packed, and says how to pack it. None if that does not pay.
+  std::optional<Layout> ReadPacked(int operand);
+
   // Where product `index` of the batch starts in each tensor.
   ProductAxis Locate(int64_t index) const;
   void RunFloats(const float* a, const float* b, float* c, ThreadPool& pool) const;

@@ -5,6 +5,7 @@
 
 #include "ops/contraction/matmul.h"
 #include "ops/op.h"
+#include "ops/stored_weight.h"
 
 namespace runnel {
 namespace {
@@ -40,11 +41,11 @@ Kernel PrepareProduct(KernelContext& k) {
       product.Run(CastTo(k.input(0), type).data(), CastTo(k.input(1), type).data(), k.output(0).data(), k.pool());
     };
   }
-  for (int i = 0; i < 2; ++i) {
-    if (k.is_constant(i)) product.SetConstant(k, i, k.input(i), "", k.input(i).data());
-  }
-  return [product = std::move(product)](KernelContext& k) {
-    product.Run(k.input(0).data(), k.input(1).data(), k.output(0).data(), k.pool());
+  if (k.is_constant(0)) product.SetWeight(k, 0, k.input(0));
+  std::optional<Tensor> plain;
+  if (k.is_constant(1) && !product.SetWeight(k, 1, k.input(1))) plain = PlainValue(k.input(1));
+  return [product = std::move(product), plain](KernelContext& k) {
+    product.Run(k.input(0).data(), (plain ? *plain : k.input(1)).data(), k.output(0).data(), k.pool());
   };
 }
 

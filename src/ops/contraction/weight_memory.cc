@@ -42,9 +42,13 @@ std::shared_ptr<float> AllocateWeights(KernelContext& k, int64_t count) {
     block = region->Take(bytes);
   }
   lock.unlock();
-  HugeRegion::Touch(block, bytes, k.pool());
   return {reinterpret_cast<float*>(block),
           [open, region, block, bytes](float* /*floats*/) { HugeRegion::Return(block, bytes); }};
+}
+
+void TouchWeights(float* block, int64_t count, ThreadPool& pool) {
+  if (const size_t bytes = count * sizeof(float); bytes >= kSmallestBlock)
+    HugeRegion::Touch(reinterpret_cast<char*>(block), bytes, pool);
 }
 
 }  // namespace runnel

@@ -60,7 +60,7 @@ Kernel PrepareBottleneck(KernelContext& k) {
       .projects_to = op.project.filter != 0 ? k.output_shape(0)[3] : 0,
       .averages = k.num_outputs() == 2};
   PreparedStage depthwise = {{k, op.depthwise.epilogue, filter[2]},
-                             PackFilterOnce(k, k.input(1), *simd::DepthwiseConvolver(shape.depthwise))};
+                             PackFilterOnce(k, k.input(1), simd::DepthwiseConvolver(shape.depthwise))};
   return [expand = PreparePointwise(k, op.expand), depthwise = std::move(depthwise),
           project = PreparePointwise(k, op.project),
           block = simd::Bottleneck(shape, k.pool().threads())](KernelContext& k) mutable {

@@ -3,6 +3,7 @@
 #include "ops/contraction/matmul.h"
 #include "ops/contraction/weights.h"
 #include "ops/core/epilogue.h"
+#include "ops/stored_weight.h"
 
 namespace runnel {
 namespace {
@@ -32,9 +33,11 @@ Kernel PrepareProduct(KernelContext& k) {
     packed = PackMatrixOnce(k, k.input(1), op.transpose_b);
     product.b = simd::RightMatrix::Packed(packed.get());
   }
-  return [product, epilogue = TileEpilogue(k, op.epilogue, columns), packed](KernelContext& k) mutable {
+  const std::optional<Tensor> plain =
+      k.is_constant(1) && packed == nullptr ? std::optional(PlainValue(k.input(1))) : std::nullopt;
+  return [product, epilogue = TileEpilogue(k, op.epilogue, columns), packed, plain](KernelContext& k) mutable {
     product.a.data = k.input(0).base<float>();
-    if (packed == nullptr) product.b.data = k.input(1).base<float>();
+    if (packed == nullptr) product.b.data = (plain ? *plain : k.input(1)).base<float>();
     product.c = k.output(0).base<float>();
     product.epilogue = epilogue.For(k);
     simd::Multiply(product, k.pool());

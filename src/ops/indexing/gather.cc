@@ -46,11 +46,12 @@ bool ReadsVariable(const NodeContext& node) {
 
 Shape ParamsShape(const ShapeContext& c) { return ReadsVariable(c) ? DeclaredShape(c, 0) : c.input(0); }
 
-Tensor ReadParams(const KernelContext& k) {
-  Tensor params = VariableOf(k.input(0)).Read();
-  Require(params.dtype() == k.output_type(0), "cannot gather {} from a variable of {}", k.output_type(0),
-          params.dtype());
-  return params;
+void ViewParams(const KernelContext& k, FunctionRef<void(const Tensor&)> gather) {
+  VariableOf(k.input(0)).View([&](const Tensor& params) {
+    Require(params.dtype() == k.output_type(0), "cannot gather {} from a variable of {}", k.output_type(0),
+            params.dtype());
+    gather(params);
+  });
 }
 
 Expr ParamsShapeOf(GradientContext& g, DataType type) {
@@ -79,11 +80,12 @@ Kernel PrepareGather(KernelContext& k) {
 }
 
 void ResourceGather(KernelContext& k) {
-  const Tensor params = ReadParams(k);
-  const Shape& indices = k.input(1).shape();
-  const GatherAxes axes(params.shape(), indices, k.attrs(), std::nullopt);
-  GatherInto(k, k.output(0, TensorShape::From(axes.Output(params.shape(), indices))), params,
-             axes.Sizes(params.shape()));
+  ViewParams(k, [&](const Tensor& params) {
+    const Shape& indices = k.input(1).shape();
+    const GatherAxes axes(params.shape(), indices, k.attrs(), std::nullopt);
+    GatherInto(k, k.output(0, TensorShape::From(axes.Output(params.shape(), indices))), params,
+               axes.Sizes(params.shape()));
+  });
 }
 
 void GatherGradient(GradientContext& g) {
@@ -124,8 +126,9 @@ void GatherNdInto(KernelContext& k, Tensor& out, const Tensor& params) {
 void GatherNd(KernelContext& k) { GatherNdInto(k, k.output(0), k.input(0)); }
 
 void ResourceGatherNd(KernelContext& k) {
-  const Tensor params = ReadParams(k);
-  GatherNdInto(k, k.output(0, TensorShape::From(GatheredNd(params.shape(), k.input(1).shape()))), params);
+  ViewParams(k, [&](const Tensor& params) {
+    GatherNdInto(k, k.output(0, TensorShape::From(GatheredNd(params.shape(), k.input(1).shape()))), params);
+  });
 }
 
 void GatherNdGradient(GradientContext& g) {
