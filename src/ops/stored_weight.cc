@@ -111,13 +111,17 @@ Tensor PlainValue(const Tensor& tensor) {
 }
 
 Tensor PlainValueForNow(const Tensor& tensor) {
-  // Whoever comes back sooner than this reads on every run.
-  constexpr auto kOccasional = std::chrono::seconds(5);
+  // Whoever comes back this soon and this often reads on every run.
+  constexpr auto kSoon = std::chrono::seconds(5);
+  constexpr int kOften = 3;
   if (!IsStandIn(tensor)) return tensor;
   StoredWeight& weight = *StoredWeight::Claim::WeightOf(tensor);
   const std::lock_guard lock(weight.mutex_);
-  const auto now = std::chrono::steady_clock::now();
-  if (const auto last = std::exchange(weight.copied_at_, now); last && now - *last < kOccasional) weight.Restore();
+  if (!weight.is_resident_) {
+    const auto now = std::chrono::steady_clock::now();
+    weight.quick_copies_ = now - std::exchange(weight.copied_at_, now) < kSoon ? weight.quick_copies_ + 1 : 0;
+    if (weight.quick_copies_ >= kOften) weight.Restore();
+  }
   if (weight.is_resident_) return weight.elements_.Reshaped(tensor.shape());
   Tensor copy(tensor.dtype(), tensor.shape());
   weight.rebuild_(copy);

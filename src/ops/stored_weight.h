@@ -66,7 +66,8 @@ class StoredWeight final : public std::enable_shared_from_this<StoredWeight> {
   bool is_resident_ = true;
   int claims_ = 0;
   Rebuild rebuild_;
-  std::optional<std::chrono::steady_clock::time_point> copied_at_;
+  std::chrono::steady_clock::time_point copied_at_;
+  int quick_copies_ = 0;  // In a row.
 };
 
 inline bool IsStandIn(const Tensor& tensor) { return tensor.data() == nullptr && tensor.buffer() != nullptr; }

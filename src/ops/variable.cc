@@ -46,7 +46,17 @@ std::optional<Variable::Snapshot> Variable::Speculate() {
   return Snapshot{*weight->Find(value_->shape()), version()};
 }
 
+TensorShape Variable::shape() const {
+  const std::lock_guard lock(mutex_);
+  RequireValue();
+  return value_->shape();
+}
+
 void Variable::Assign(Tensor value) {
+  // Keras saves every weight under two names, which then share it. The unused one must not keep it in memory.
+  if (kind_ == Kind::kResource && !value.RefCountIsOne()) {
+    if (const std::shared_ptr<StoredWeight> weight = StoredWeight::Of(value)) value = weight->StandIn(value.shape());
+  }
   const std::lock_guard lock(mutex_);
   if (!value_ || value_->shape() != value.shape() || value_->dtype() != value.dtype()) ++shape_version_;
   value_ = std::move(value);

@@ -33,7 +33,9 @@ class Variable final : public Resource {
 
   // Shares the elements. FAILED_PRECONDITION if there is no value.
   Tensor Read() const;
-  // The same for the length of a call. An update waits for it to end, where a tensor from Read would make it copy.
+  // Fails likewise.
+  TensorShape shape() const;
+  // As Read, for the length of a call. An update waits for it to end, where a tensor from Read would make it copy.
   void View(FunctionRef<void(const Tensor&)> look) const;
   std::optional<Snapshot> Peek() const;
   // Peek for a plan that takes the value as a constant. From now on the elements need memory only until it packs them.

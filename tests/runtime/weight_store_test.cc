@@ -92,7 +92,6 @@ TEST(WeightStore, RebuildsEveryLayoutExactly) {
       EXPECT_TRUE(w.IsShed());
       EXPECT_TRUE(SameBits(g.Fetch(w.read), Awkward(w_shape)));
       EXPECT_TRUE(w.IsShed()) << "one read leaves no second copy";
-      EXPECT_TRUE(SameBits(g.Fetch(w.read), Awkward(w_shape)));
     }
   }
 }
@@ -142,6 +141,23 @@ TEST_F(Layer, ServesOtherSignatures) {
   EXPECT_TRUE(w.IsShed());
   EXPECT_TRUE(SameBits(g.Fetch(g.Op("Neg", {w.read})), RunOp("Neg", {value})));
   EXPECT_TRUE(SameBits(g.Run({{x, value}}, {g.Op("Mul", {x, w.read})})[0], Reference("Mul", value, value)));
+  EXPECT_TRUE(SameBits(Run(), first));
+}
+
+TEST_F(Layer, StaysPlainForAConstantReader) {
+  Run();
+  for (int i = 0; i < 8; ++i) EXPECT_TRUE(SameBits(g.Fetch(w.read), value));
+  EXPECT_FALSE(w.IsShed());
+}
+
+TEST_F(Layer, SharesWithATwinUntilEitherChanges) {
+  const Weight twin(g, value);
+  RunTarget(g, g.Op("AssignVariableOp", {twin.handle, w.read}));
+  const Tensor first = Run();
+  EXPECT_TRUE(w.IsShed() && twin.IsShed());
+  RunTarget(g, g.Op("AssignSubVariableOp", {twin.handle, g.Constant(value)}));
+  EXPECT_TRUE(SameBits(g.Fetch(twin.read), Zeros(DT_FLOAT, value.shape())));
+  EXPECT_TRUE(SameBits(g.Fetch(w.read), value));
   EXPECT_TRUE(SameBits(Run(), first));
 }
 

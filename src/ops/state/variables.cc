@@ -79,11 +79,11 @@ void VariableShapeShape(ShapeContext& c) {
 }
 
 void VariableShape(KernelContext& k) {
-  k.set_output(0, IntVector(VariableOf(k.input(0)).Read().shape().dim_sizes(), k.output_type(0)));
+  k.set_output(0, IntVector(VariableOf(k.input(0)).shape().dim_sizes(), k.output_type(0)));
 }
 
 // Reads never copy here, so only the check is left.
-void DisableCopyOnRead(KernelContext& k) { static_cast<void>(VariableOf(k.input(0)).Read()); }
+void DisableCopyOnRead(KernelContext& k) { static_cast<void>(VariableOf(k.input(0)).shape()); }
 
 void ResourceAssignShape(ShapeContext& c) { MergeShapes(DeclaredShape(c, BaseType(c.input_type(1))), c.input(1)); }
 
