@@ -18,12 +18,16 @@ int64_t WholeLines(int64_t bytes) {
 
 }  // namespace
 
+void Slots::Vacate(Slot& slot) {
+  // Its place is in the block or in the heap, and either would keep the pages.
+  if (slot.capacity >= kReturnedBytes) HugeRegion::Return(static_cast<char*>(slot.data), slot.capacity);
+  slot = {.peak = slot.peak};
+}
+
 void Slots::Grow(Slot& slot, int64_t bytes) {
   // With room to spare, so that a value that grows on each iteration or request seldom moves.
   const int64_t capacity = std::max(bytes, slot.capacity + slot.capacity / 2);
-  // Its old place is in the block or in the heap, and either would keep the pages.
-  if (slot.capacity >= kReturnedBytes) HugeRegion::Return(static_cast<char*>(slot.data), slot.capacity);
-  slot = {.peak = slot.peak};
+  Vacate(slot);
   slot.own = Tensor(DT_UINT8, {std::max<int64_t>(capacity, 1)});
   slot.data = slot.own.data();
   slot.capacity = capacity;
@@ -33,7 +37,7 @@ void Slots::Grow(Slot& slot, int64_t bytes) {
 void Slots::Gather() {
   int64_t total = 0;
   for (Slot& slot : slots_) {
-    slot = {.peak = slot.peak};
+    Vacate(slot);
     total += WholeLines(slot.peak);
   }
   block_ = Tensor();

@@ -44,6 +44,7 @@ class Slots {
     Tensor own;        // Its memory, unless that lies in the block.
   };
 
+  static void Vacate(Slot& slot);
   void Grow(Slot& slot, int64_t bytes);
   // Gives each slot its peak in a new block, which huge pages can back.
   void Gather();

@@ -134,6 +134,14 @@ class GraphSession::Impl final : public KernelHost {
     return results;
   }
 
+  void ForgetPlans() {
+    {
+      const std::lock_guard lock(mutex_);
+      entries_.clear();
+    }
+    workspaces_.SweepIdle(retirements_);
+  }
+
   void ForgetFunction(std::string_view name) {
     {
       const std::lock_guard lock(mutex_);
@@ -289,6 +297,8 @@ void GraphSession::Run(const RunSpec& spec, Span<const Tensor* const> feeds, Spa
 void GraphSession::RunPart(const ir::Part& part, Span<const Tensor* const> feeds, Span<Tensor* const> results) {
   impl_->RunPart(part, feeds, results);
 }
+
+void GraphSession::ForgetPlans() { impl_->ForgetPlans(); }
 
 void GraphSession::ForgetFunction(std::string_view name) { impl_->ForgetFunction(name); }
 

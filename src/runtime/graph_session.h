@@ -65,6 +65,8 @@ class GraphSession {
            const RunSettings& settings = {});
   // The same for one call of a partial run. The results are those of ir::SourceOfPart, and share no memory.
   void RunPart(const ir::Part& part, Span<const Tensor* const> feeds, Span<Tensor* const> results);
+  // Frees every plan, with the constants that it holds. State stays.
+  void ForgetPlans();
   // Frees the plans of all functions that kernels have called, and the tables and random streams of the one with this
   // name, or of all if it is empty.
   void ForgetFunction(std::string_view name);

@@ -119,6 +119,8 @@ void Initialize(const SavedMetaGraph& saved, ModelFolder& files, ConfiguredSessi
     Initializer initializer(*model, files, nodes, session, options);
     initializer.Restore(saved);
     initializer.RunInitOp();
+    // They have run their course, and hold a copy of each vocabulary that the graph spells out.
+    session.session().ForgetPlans();
     if (memory != nullptr) memory->KeepOnly(kAssetsFolder);
     model->memory = memory;
     session.set_model(std::move(model));

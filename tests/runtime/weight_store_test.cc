@@ -12,6 +12,7 @@
 #include "ops/resources.h"
 #include "ops/stored_weight.h"
 #include "ops/variable.h"
+#include "simd/conv.h"
 #include "support/state.h"
 #include "support/test_graph.h"
 
@@ -280,6 +281,35 @@ TEST(WeightStore, FoldingKeepsOnlyTheEndOfAChain) {
   // What was freed is computed again for a plan that ends there.
   EXPECT_TRUE(SameBits(run(21), RunOp("Neg", {value})));
   EXPECT_TRUE(SameBits(run(8), value));
+}
+
+TEST(WeightStore, InterruptedFoldingGoesOnFromWhereItWas) {
+  constexpr int kLinks = 300;
+  TestGraph g;
+  const Tensor value = Random(DT_FLOAT, {1 << 20}, 1);
+  const Weight w(g, value);
+  std::string end = w.read;
+  for (int i = 0; i < kLinks; ++i) end = g.Op("Neg", {end});
+  // Each attempt folds at least one more link, however slow the machine is. Then the plan's own step is cancelled.
+  const std::string x = g.Placeholder(DT_FLOAT);
+  const std::string y = g.Op("Mul", {x, end});
+  const std::atomic<bool> cancelled{true};
+  Status status;
+  for (int attempt = 0; attempt <= kLinks + 1 && status.message().find(y) == std::string::npos; ++attempt)
+    status = Catch([&] { g.impl().Run({{x, Tensor(1.0F)}}, {y}, {}, {.cancelled = &cancelled}); });
+  EXPECT_THAT(std::string(status.message()), testing::HasSubstr(y));
+  EXPECT_TRUE(SameBits(g.Run({{x, Tensor(1.0F)}}, {y})[0], value));
+}
+
+TEST(WeightStore, AFewImagesShareOneLayout) {
+  for (const auto& [size, channels] : {std::pair{7, 512}, {14, 256}, {28, 128}}) {
+    const simd::ConvAxis axis = {.input = size, .size = 3, .pad = 1, .output = size};
+    const auto layout = [&](int64_t batch) {
+      return simd::ChooseConvolver({batch, {{{}, axis, axis}}, channels, channels}, true)->WeightLayout();
+    };
+    EXPECT_EQ(layout(2), layout(1));
+    EXPECT_EQ(layout(3), layout(1));
+  }
 }
 
 }  // namespace
