@@ -39,7 +39,16 @@ HWY_INLINE void ApplySteps(const ColumnSteps& steps, Floats (&block)[kRows][kVec
         }
       }
     };
-    if (step.kind == ColumnStep::Kind::kAdd) {
+    if (step.kind == ColumnStep::Kind::kMultiplyAdd) {
+      RUNNEL_UNROLL(v, kVectors) {
+        const Floats factor = load(step.values + steps.first_column, v);
+        const Floats addend = load(step.addends + steps.first_column, v);
+        RUNNEL_UNROLL(r, kRows) {
+          block[r][v] = hn::MulAdd(block[r][v], factor, addend);
+          KeepInRegister(block[r][v]);
+        }
+      }
+    } else if (step.kind == ColumnStep::Kind::kAdd) {
       apply([](Floats x, Floats y) RUNNEL_INLINE { return x + y; });
     } else if (step.kind == ColumnStep::Kind::kMultiply) {
       apply([](Floats x, Floats y) RUNNEL_INLINE { return x * y; });

@@ -23,9 +23,10 @@ enum class Activation : uint8_t {
 // y = y + values[column], or likewise. Each step rounds, as the op that it stands for does: merged or moved into the
 // weights, constants would not cancel where the graph's do.
 struct ColumnStep {
-  enum class Kind : uint8_t { kAdd, kSubtract, kMultiply, kDivide };
+  enum class Kind : uint8_t { kAdd, kSubtract, kMultiply, kDivide, kMultiplyAdd };
   Kind kind;
   const float* values;
+  const float* addends = nullptr;  // For kMultiplyAdd, which may round only once.
 };
 
 }  // namespace runnel::simd

@@ -68,11 +68,11 @@ RandomEpilogue::RandomEpilogue(Dice& dice, int64_t count, int64_t columns, bool 
     : operands_(dice.Between(0, 3)), slopes_(dice.Values(columns)), residual_(dice.Values(count)) {
   epilogue_ = {.slopes = slopes_.data(), .alpha = -0.25F, .beta = 1.5F};
   for (Floats& operand : operands_) {
-    const auto kind = static_cast<ColumnStep::Kind>(dice.Between(0, 3));
+    const auto kind = static_cast<ColumnStep::Kind>(dice.Between(0, 4));
     operand = dice.Values(columns);
     // No step makes an error larger.
     for (float& value : operand) value += kind == ColumnStep::Kind::kDivide ? 2 : 0;
-    steps_.push_back({kind, operand.data()});
+    steps_.push_back({kind, operand.data(), slopes_.data()});
   }
   epilogue_.steps = {steps_};
   if (with_residual && dice.OneIn(2)) epilogue_.residual = residual_.data();
@@ -88,10 +88,11 @@ Doubles RandomEpilogue::Apply(Doubles sums) const {
     const size_t column = i % slopes_.size();
     const double residual = epilogue_.residual != nullptr ? residual_[i] : 0;
     double x = sums[i];
-    for (const auto& [kind, values] : steps_) {
+    for (const auto& [kind, values, addends] : steps_) {
       using enum ColumnStep::Kind;
       const double y = values[column];
-      x = kind == kAdd ? x + y : kind == kSubtract ? x - y : kind == kMultiply ? x * y : x / y;
+      x = kind == kAdd ? x + y : kind == kSubtract ? x - y : kind == kDivide ? x / y : x * y;
+      if (kind == kMultiplyAdd) x += addends[column];
     }
     x = epilogue_.residual_after ? Activate(epilogue_, x, slopes_[column]) + residual
                                  : Activate(epilogue_, x + residual, slopes_[column]);

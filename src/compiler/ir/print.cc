@@ -6,7 +6,7 @@
 namespace runnel::ir {
 namespace {
 
-std::string TextOf(const Epilogue& epilogue) { return epilogue.empty() ? "" : " then " + epilogue.program.ToString(); }
+std::string TextOf(const Epilogue& epilogue) { return epilogue.empty() ? "" : (epilogue.sums_are_inexact ? " rounded, then " : " then ") + epilogue.program.ToString(); }
 
 std::string TextOf(const WindowAttrs& window) {
   constexpr const char* kPaddings[] = {"valid", "same", "explicit"};

@@ -6,12 +6,37 @@
 // sum that starts from its bias can lose a small one.
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/passes/linear_program.h"
 #include "compiler/passes/passes.h"
 
 namespace runnel::ir {
 namespace {
+
+// Whether each output of a convolution adds up several weights that have all their digits, as trained ones do. Hand-made
+// filters have whole numbers, or one weight many times, and what follows them may rely on exact sums.
+bool HasInexactSums(const Op& conv) {
+  // Longer sums take so much longer than their epilogue that it does not matter.
+  constexpr int64_t kLongestSum = 640;
+  const Value& filter = *conv.inputs[1];
+  const int64_t columns = conv.output()->shape[-1];
+  const int64_t count = filter.shape.num_elements();
+  if (!filter.is_constant() || conv.as<Conv>()->op.kind == ConvOp::Kind::kTransposed || count > kLongestSum * columns)
+    return false;
+  const float* weights = filter.constant->base<float>();
+  for (int64_t column = 0; column < columns; ++column) {
+    uint32_t first_digits = 0;
+    bool has_two = false;
+    for (int64_t i = column; i < count && !has_two; i += columns) {
+      const uint32_t last_digits = std::bit_cast<uint32_t>(weights[i]) & 0xFFF;
+      has_two = first_digits != 0 && last_digits != 0 && last_digits != first_digits;
+      if (first_digits == 0) first_digits = last_digits;
+    }
+    if (!has_two) return false;
+  }
+  return true;
+}
 
 class Fusion {
  public:
@@ -69,6 +94,7 @@ class Fusion {
     } else {
       ConvOp conv = contraction_->as<Conv>()->op;
       conv.epilogue = epilogue_;
+      conv.epilogue.sums_are_inexact = HasInexactSums(*contraction_);
       fused = b.Convolved(std::move(conv), inputs);
     }
     if (fused->producer != nullptr) fused->producer->name = contraction_->name;

@@ -87,6 +87,9 @@ struct Epilogue {
   int first_input = 0;
   int operands = 0;  // Apart from the sums.
   int residual = 0;  // The operand, or 0 for none.
+  // Whether the sums carry rounding errors that depend on their order. Nothing that follows from them is then exact, so
+  // a scale and the shift after it may round as one.
+  bool sums_are_inexact = false;
 };
 
 // _Product: (a, b, ...) -> epilogue(a b), for two matrices.

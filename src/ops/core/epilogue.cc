@@ -118,7 +118,12 @@ TileEpilogue::TileEpilogue(KernelContext& k, const Epilogue& epilogue, int64_t c
                                        : ColumnValues(k, epilogue.first_input + term.index - 1, columns));
   };
   for (const auto& [kind, term] : translation.steps) {
-    steps_.push_back({kind, nullptr});
+    using enum simd::ColumnStep::Kind;
+    if (epilogue.sums_are_inexact && kind == kAdd && !steps_.empty() && steps_.back().kind == kMultiply) {
+      steps_.back().kind = kMultiplyAdd;
+    } else {
+      steps_.push_back({kind, nullptr});
+    }
     add_values(term);
   }
   if (epilogue_.activation == Activation::kPrelu) add_values(translation.slopes);
@@ -130,9 +135,13 @@ TileEpilogue::TileEpilogue(KernelContext& k, const Epilogue& epilogue, int64_t c
 }
 
 const simd::Epilogue& TileEpilogue::For(const KernelContext& k) {
-  for (size_t i = 0; i < steps_.size(); ++i) steps_[i].values = values_[i].For(k);
+  auto next = values_.begin();
+  for (simd::ColumnStep& step : steps_) {
+    step.values = next++->For(k);
+    if (step.kind == simd::ColumnStep::Kind::kMultiplyAdd) step.addends = next++->For(k);
+  }
   epilogue_.steps = {steps_};
-  if (values_.size() > steps_.size()) epilogue_.slopes = values_.back().For(k);
+  if (next != values_.end()) epilogue_.slopes = next->For(k);
   if (residual_input_ >= 0) epilogue_.residual = k.input(residual_input_).base<float>();
   return epilogue_;
 }

@@ -39,7 +39,7 @@ class TileEpilogue {
  private:
   simd::Epilogue epilogue_;
   std::vector<simd::ColumnStep> steps_;
-  std::vector<ColumnValues> values_;  // Of each step, and then any slopes.
+  std::vector<ColumnValues> values_;  // Those of each step, and then any slopes.
   int residual_input_ = -1;
 };
 
