@@ -147,7 +147,7 @@ bool Optimize(Compiled& compiled, CompileOptions& options, KernelEnvironment& en
   return true;
 }
 
-void RequireKernels(const Program& program) {
+void RequireKernels(Program& program) {
   std::map<std::string_view, std::string_view> missing;
   for (const Op* op : program.Ops()) {
     if (op->kind == Op::Kind::kKernel && !op->record->has_kernel()) missing.emplace(op->type(), op->name);

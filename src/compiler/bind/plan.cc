@@ -93,9 +93,9 @@ class Fates {
 
 }  // namespace
 
-Plan::Plan(std::unique_ptr<Program> from, const Dims& likely_sizes)
-    : program(std::move(from)), homes(program->value_count()) {
-  const std::vector<Op*> ops = program->Ops();
+Plan::Plan(std::unique_ptr<Program> from, const Dims& likely_sizes) : homes(from->value_count()) {
+  const std::vector<Op*> ops = from->Ops();
+  program = std::move(from);
   overtakes = std::ranges::any_of(ops, [](const Op* op) { return op->obstacle >= 0; });
   PlaceValues(*this, ops, likely_sizes);
 

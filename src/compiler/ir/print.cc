@@ -6,7 +6,10 @@
 namespace runnel::ir {
 namespace {
 
-std::string TextOf(const Epilogue& epilogue) { return epilogue.empty() ? "" : (epilogue.sums_are_inexact ? " rounded, then " : " then ") + epilogue.program.ToString(); }
+std::string TextOf(const Epilogue& epilogue) {
+  return epilogue.empty() ? ""
+                          : (epilogue.sums_are_inexact ? " rounded, then " : " then ") + epilogue.program.ToString();
+}
 
 std::string TextOf(const WindowAttrs& window) {
   constexpr const char* kPaddings[] = {"valid", "same", "explicit"};
@@ -117,7 +120,8 @@ std::string FieldsOf(const Op& op) {
     const auto& [transpose_a, transpose_b, epilogue] = CoreOf<ProductOp>(op.attrs);
     return Format("a{} b{}{}", transpose_a ? "'" : "", transpose_b ? "'" : "", TextOf(epilogue));
   }
-  if (const auto* conv = op.as<Conv>()) return TextOf(conv->op.window) + TextOf(conv->op.epilogue);
+  if (op.attrs.Has(kCoreAttr))
+    return TextOf(CoreOf<ConvOp>(op.attrs).window) + TextOf(CoreOf<ConvOp>(op.attrs).epilogue);
   return op.core != nullptr ? std::visit(CoreText(), *op.core) : "";
 }
 

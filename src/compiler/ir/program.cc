@@ -85,14 +85,14 @@ void Program::CloneRegion(const Region& from, Region& to, std::vector<Value*>& c
     copy->outputs.resize(op->outputs.size());
     for (int i = 0; i < std::ssize(op->outputs); ++i) AdoptOutput(copy, i, copy_of(op->outputs[i]));
     Attach(to, nullptr, copy);
+    order_.push_back(copy);
     if (op->body != nullptr) CloneRegion(*op->body, AddBody(*copy), copies);
   }
 }
 
-std::vector<Op*> Program::Ops() const {
-  std::vector<Op*> ops;
-  Collect(body(), ops);
-  return ops;
+std::vector<Op*> Program::Ops() {
+  if (order_.empty()) Collect(body(), order_);
+  return order_;
 }
 
 Value* Program::NewValue(DataType type) {
@@ -146,6 +146,7 @@ Op* Program::Insert(Region& region, Op* before, OpInstance instance, Span<Value*
     op->flags |= kStateful;
   }
   Attach(region, before, op);
+  order_.clear();
   return op;
 }
 
@@ -169,6 +170,7 @@ void Program::Erase(Op* op) {
   (op->previous != nullptr ? op->previous->next : op->region->first) = op->next;
   (op->next != nullptr ? op->next->previous : op->region->last) = op->previous;
   op->region = nullptr;
+  order_.clear();
   op->attrs = Attrs();
 }
 

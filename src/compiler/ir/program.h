@@ -121,7 +121,7 @@ class Program {
   const Region& body() const { return regions_.front(); }
   // Every live op, in order, each loop before its body. A copy, so a pass may edit while it walks: it should skip
   // ops whose `region` has become null.
-  std::vector<Op*> Ops() const;
+  std::vector<Op*> Ops();
   std::pmr::deque<Value>& values() { return values_; }
   const std::pmr::deque<Value>& values() const { return values_; }
   int value_count() const { return static_cast<int>(values_.size()); }
@@ -156,6 +156,7 @@ class Program {
   std::pmr::deque<Op> ops_{&op_memory_};
   std::pmr::deque<Value> values_{&value_memory_};
   std::deque<Region> regions_;
+  std::vector<Op*> order_;  // Of the live ops, or empty after a change.
   Value* bools_[2] = {};
   // Of constants that no value has any more, but that attributes may: the session's other plans must find them.
   std::vector<std::shared_ptr<const void>> holders_;

@@ -40,33 +40,32 @@ Rules AllRules() {
       rules[record] = rule;
     }
   }
-  // Most of the rest say enough by the shape rule that they have.
-  for (const OpRecord* record : AllOpRecords()) {
-    const VectorFunction function = VectorFunctionOf(record->name);
-    if (function.unary != simd::Unary::kNone || function.binary != simd::Binary::kNone) {
-      rules.try_emplace(record, LoweringRule{"", LowerVectorFunction});
-    } else if (record->shape == UnchangedShape || record->shape == MatchingShape || record->shape == SameSizeShape) {
-      rules.try_emplace(record, LoweringRule{"", LowerUnchanged});
-    } else if (record->shape == BroadcastShape) {
-      rules.try_emplace(record, LoweringRule{"", LowerBroadcast});
-    }
-  }
   return rules;
+}
+
+// Most ops without a rule of their own say enough by the shape rule that they have.
+LoweringRule RuleOf(const OpRecord& record) {
+  // Never destroyed, since a host's threads may still run sessions while it exits.
+  static const Rules& rules = *new Rules(AllRules());
+  if (const auto found = rules.find(&record); found != rules.end()) return found->second;
+  const VectorFunction function = VectorFunctionOf(record.name);
+  if (function.unary != simd::Unary::kNone || function.binary != simd::Binary::kNone) return {"", LowerVectorFunction};
+  if (record.shape == UnchangedShape || record.shape == MatchingShape || record.shape == SameSizeShape)
+    return {"", LowerUnchanged};
+  return {"", record.shape == BroadcastShape ? LowerBroadcast : nullptr};
 }
 
 }  // namespace
 
 void Lowering::Run() {
-  // Never destroyed, since a host's threads may still run sessions while it exits.
-  static const Rules& rules = *new Rules(AllRules());
-  const auto found = rules.find(op.record);
-  if (found == rules.end() || op.outputs.empty()) return;
+  const LoweringRule rule = RuleOf(*op.record);
+  if (rule.lower == nullptr || op.outputs.empty()) return;
   // A reference has the shape of its handle.
   const bool are_ranked =
       std::ranges::none_of(op.inputs, [](const Value* input) { return input->shape.unknown_rank(); }) &&
       std::ranges::none_of(op.input_types, IsRefType);
-  if (!are_ranked && !found->second.takes_any_rank) return;
-  found->second.lower(*this);
+  if (!are_ranked && !rule.takes_any_rank) return;
+  rule.lower(*this);
   if (core_ && is_sure_ && op.is_pure()) op.core = std::make_shared<const Core>(std::move(*core_));
 }
 

@@ -59,7 +59,7 @@ VariableShapes ResolveHandles(Rewriter& rewriter) {
 }
 
 // Empty if nothing can be assumed.
-std::unordered_map<const Resource*, Usage> FindUsages(const Program& program) {
+std::unordered_map<const Resource*, Usage> FindUsages(Program& program) {
   std::unordered_map<const Resource*, Usage> usages;
   for (const Value* feed : program.body().arguments) {
     if (feed->type == DT_RESOURCE) return {};

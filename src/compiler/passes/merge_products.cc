@@ -37,6 +37,12 @@ Op* BiasAfter(const Op& product) {
   return bias->is_constant() && SpansRow(bias, value, product.output()->shape[-1]) ? user : nullptr;
 }
 
+// Apart, each product applies its ReLU while its sums are in registers. Merged, that would take another step.
+bool IsRectified(const Op& product) {
+  const Op* bias = BiasAfter(product);
+  return UnaryOf(FusableUser((bias != nullptr ? bias : &product)->output())) == simd::Unary::kRelu;
+}
+
 void Merge(Rewriter& rewriter, const std::vector<Op*>& products) {
   Builder b(rewriter, products[0]);
   std::vector<Value*> weights;
@@ -67,7 +73,7 @@ void MergeProducts(Rewriter& rewriter) {
   std::map<std::tuple<const Value*, int64_t, const Region*, const Value*>, size_t> indices;
   std::vector<std::vector<Op*>> groups;
   for (Op* op : rewriter.program().Ops()) {
-    if (!IsSmallProduct(*op)) continue;
+    if (!IsSmallProduct(*op) || IsRectified(*op)) continue;
     const auto [entry, fresh] = indices.try_emplace(
         {BeforeReshape(op->inputs[0]), op->inputs[1]->shape[0], op->region, op->guard}, groups.size());
     if (fresh) groups.emplace_back();

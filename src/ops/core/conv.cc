@@ -5,6 +5,7 @@
 #include "ops/contraction/conv_geometry.h"
 #include "ops/contraction/conv_kernels.h"
 #include "ops/core/epilogue.h"
+#include "ops/core/gated_product.h"
 
 namespace runnel {
 namespace {
@@ -66,44 +67,10 @@ Kernel PrepareConv(KernelContext& k) {
   };
 }
 
-// A few pixels at a time are gated, and multiplied while they are still in the cache.
 Kernel PrepareGated(KernelContext& k) {
   const auto& op = CoreOf<ConvOp>(k.attrs());
-  const Shape& image = k.input(0).shape();
-  if (HasNoTerms(k, image)) return [&op](KernelContext& k) { FinishZeros(k, op.epilogue); };
-  constexpr int64_t kFewestRows = 48;
-  constexpr int64_t kBlockFloats = 4096;
-  const int64_t pixels = image[1] * image[2];
-  const int64_t depth = image[3];
-  const int64_t columns = k.output_shape(0)[3];
-  const int64_t threads = k.pool().threads();
-  const int64_t block_rows = std::max(kFewestRows, kBlockFloats / depth);
-  const int64_t blocks = std::min(pixels, simd::DivideUp(pixels, block_rows * threads) * threads);
-  return [=, weights = PackMatrixOnce(k, k.input(1), false), tiles = TileEpilogue(k, op.epilogue, columns),
-          batch = image[0], multiply = simd::LoopOf(simd::Binary::kMul)](KernelContext& k) mutable {
-    const int64_t room = simd::WholeLines(block_rows * depth);
-    auto* scratch = k.Scratch<float>(threads * room);
-    const float* images = k.input(0).base<float>();
-    const float* gates = k.input(2).base<float>();
-    float* output = k.output(0).base<float>();
-    const simd::Epilogue& epilogue = tiles.For(k);
-    const double cycles = static_cast<double>(batch * pixels * depth) * static_cast<double>(columns) / 16;
-    (k.pool().WorthSplitting(cycles) ? k.pool() : ThreadPool::Serial()).Run(batch * blocks, [&](int64_t i, int worker) {
-      const simd::Range rows = simd::ShareOf(pixels, blocks, i % blocks);
-      const int64_t first = i / blocks * pixels + rows.begin;
-      float* gated = scratch + worker * room;
-      for (int64_t row = 0; row < rows.size(); ++row)
-        multiply(images + (first + row) * depth, gates + i / blocks * depth, gated + row * depth, depth);
-      simd::Multiply({.rows = rows.size(),
-                      .columns = columns,
-                      .depth = depth,
-                      .a = {gated, {depth}},
-                      .b = simd::RightMatrix::Packed(weights.get()),
-                      .c = output + first * columns,
-                      .c_rows = {columns},
-                      .epilogue = epilogue.At(first * columns, 0)});
-    });
-  };
+  if (HasNoTerms(k, k.input(0).shape())) return [&op](KernelContext& k) { FinishZeros(k, op.epilogue); };
+  return GatedProduct(k, op.epilogue);
 }
 
 // In the order of ConvOp::Kind.

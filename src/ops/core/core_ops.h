@@ -88,7 +88,7 @@ struct Epilogue {
   int operands = 0;  // Apart from the sums.
   int residual = 0;  // The operand, or 0 for none.
   // Whether the sums carry rounding errors that depend on their order. Nothing that follows from them is then exact, so
-  // a scale and the shift after it may round as one.
+  // a scale and the shift after it may round as one, and gates may multiply the weights.
   bool sums_are_inexact = false;
 };
 
