@@ -64,6 +64,13 @@ TEST(Epilogues, AddASmallBiasLast) {
   });
 }
 
+TEST(Epilogues, RoundAScaleBeforeItsShiftWhereSumsAreExact) {
+  ExpectSameWithPasses([](Model& m) -> Names {
+    const Name counts = m.Conv(m.Feed(Filled({1, 5, 5, 1}, 1)), m.Constant(Filled({5, 5, 1, 16}, 1)), "VALID");
+    return {m.Op("Sign", {m.Add(m.Mul(counts, m.Float(0.04F)), m.Float(-1))})};
+  });
+}
+
 TEST(Epilogues, SubtractABatchNormsMeanFirst) {
   ExpectSameWithPasses([](Model& m) -> Names {
     const Name y = m.Conv(m.Feed(Make<float>({1, 2, 1, 1}, {1e6F, 1000001})), m.Constant(Filled({1, 1, 1, 4}, 1)));

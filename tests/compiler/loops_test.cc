@@ -114,6 +114,18 @@ TEST(Loops, WeightsBeyondTheCache) {
       1);
 }
 
+TEST(Loops, FuseWhatGrowsInThem) {
+  const auto steps = ExpectSameWithPasses([](Model& m) {
+    return m.While(m.Int(5), {m.Input({1, 16}), m.Input({2, 16})}, [&](const Name& /*turn*/, const Names& carried) {
+      const Name cache = m.Concat({carried[1], carried[0]}, 0);
+      const Name scores = m.Op("MatMul", {carried[0], cache}, {{"transpose_b", true}});
+      return Names{Tanh(m, Dense(m, m.MatMul(m.Op("Softmax", {scores}), cache), 16, 16)), cache};
+    });
+  });
+  EXPECT_EQ(steps.count("_Attention"), 5);
+  EXPECT_EQ(steps.count("_Product"), 5);
+}
+
 TEST(Loops, IndependentLayersShareAStep) {
   const auto steps = ExpectSameWithPasses([](Model& m) {
     Names results = WithLists(m, {KerasLstm, 1, 70});

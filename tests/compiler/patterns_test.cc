@@ -157,6 +157,27 @@ TEST(Attention, CausalMasksWithOneQueryThatSeesNothing) {
   EXPECT_EQ(steps.count("_Attention"), 2);
 }
 
+TEST(Attention, OneQueryOfManyKeys) {
+  const Steps steps = ExpectSameWithPasses([](Model& m) -> Names {
+    const Name scores = m.Add(m.Op("BatchMatMulV2", {m.Input({3, 1, 8}), m.Input({3, 8, 700})}), m.Input({3, 1, 700}));
+    const Name weights = m.Op("Softmax", {m.Op("SelectV2", {m.Mask({700}), scores, m.Float(-1e9F)})});
+    return {m.Op("BatchMatMulV2", {weights, m.Input({3, 700, 20})})};
+  });
+  EXPECT_EQ(steps, Steps{"_Attention"});
+}
+
+TEST(Halves, FuseAndStillRoundAfterEachOp) {
+  for (const DataType type : {DT_HALF, DT_BFLOAT16}) {
+    const Steps steps = ExpectSameWithPasses([&](Model& m) -> Names {
+      const auto narrow = [&](const Name& x) { return m.Op("Cast", {x}, {{"DstT", type}}); };
+      const Name x = narrow(m.Input({7, 33}));
+      const Name y = m.Mul(m.Op("Relu", {m.Add(m.Mul(x, narrow(m.Weights({33}))), x)}), narrow(m.Float(1000.5F)));
+      return {m.Op("Cast", {y}, {{"DstT", DT_FLOAT}})};
+    });
+    EXPECT_EQ(steps, Steps{"_Elementwise"});
+  }
+}
+
 TEST(Attention, TransposedAndReshapedScores) {
   const Steps steps = ExpectSameWithPasses([](Model& m) -> Names {
     const Name turned = m.Transpose(m.Op("BatchMatMulV2", {m.Input({6, 11, 8}), m.Input({6, 8, 9})}), {0, 2, 1});

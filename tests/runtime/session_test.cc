@@ -63,7 +63,7 @@ TEST_P(Sessions, NeverOverwritesAFeed) {
   EXPECT_TRUE(Near(fed, Vec<float>({1, 2})));
 }
 
-TEST_P(Sessions, TakesMoreShapesThanItKeepsPlans) {
+TEST_P(Sessions, TakesShapesThatContradictTheDeclaredOne) {
   const std::string x = g.Placeholder(DT_FLOAT, {3, 1});
   const std::string doubled = g.Op("Reshape", {g.Op("AddV2", {x, x}), g.Op("Shape", {x})});
   for (int64_t i = 0; i < 350; ++i) {

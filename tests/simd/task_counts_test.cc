@@ -126,6 +126,13 @@ TEST_P(ContractionTasks, Bottlenecks) {
   }
 }
 
+TEST(Tasks, AttentionOfOneQuery) {
+  ExpectEnoughTasks({8, 1, 64}, [](Net& net) {
+    const std::string weights = net.Op("Softmax", {net.Op("BatchMatMulV2", {net.x, net.Weights({8, 64, 1500})})});
+    return net.Op("BatchMatMulV2", {weights, net.Weights({8, 1500, 64})});
+  });
+}
+
 TEST(Tasks, Pooling) {
   for (const char* op : {"MaxPool", "AvgPool"}) {
     ExpectEnoughTasks({1, 112, 112, 64}, [&](Net& net) {

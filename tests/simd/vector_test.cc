@@ -1,11 +1,13 @@
 // The elementwise, reducing, row, pooling and transposing kernels against slow references.
 
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <limits>
 #include <numeric>
 
 #include "contraction_support.h"
+#include "runnel/element_types.h"
 #include "simd/elementwise.h"
 #include "simd/pooling.h"
 #include "simd/reduce.h"
@@ -61,6 +63,28 @@ TEST(Vector, UnaryFunctionsAreAccurateOverTheWholeRange) {
       std::transform(x.begin(), x.end(), want.begin(), reference);
       ExpectClose(got, want, 1e-6, 1e-31);
     }
+  });
+}
+
+TEST(Vector, RoundingGivesTheNearestHalfOrBfloat16) {
+  // Every pattern of the upper bits, with lower ones at and beside both types' ties.
+  Floats x;
+  for (uint32_t upper = 0; upper < 1 << 16; ++upper) {
+    for (const uint32_t lower : {0x0, 0xFFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001, 0xEFFF, 0xF000})
+      x.push_back(std::bit_cast<float>(upper << 16 | lower));
+  }
+  Doubles halves;
+  Doubles brains;
+  for (const float value : x) {
+    halves.push_back(static_cast<float>(half(value)));
+    brains.push_back(static_cast<float>(bfloat16(value)));
+  }
+  ForEachIsa(1, [&](Dice& /*dice*/) {
+    Floats got(x.size());
+    LoopOf(Unary::kRoundToHalf)(x.data(), nullptr, got.data(), std::ssize(x));
+    ExpectClose(got, halves, 0, 0);
+    LoopOf(Unary::kRoundToBfloat16)(x.data(), nullptr, got.data(), std::ssize(x));
+    ExpectClose(got, brains, 0, 0);
   });
 }
 
