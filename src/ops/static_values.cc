@@ -5,6 +5,7 @@
 #include "graph/attr_conversion.h"
 #include "graph/op_kinds.h"
 #include "ops/evaluate.h"
+#include "ops/moved_elements.h"
 #include "ops/op.h"
 #include "runnel/graph.h"
 
@@ -13,25 +14,16 @@ namespace {
 
 bool IsIndexType(DataType type) { return type == DT_INT32 || type == DT_INT64; }
 
-// How many leading inputs the op only moves elements of, so that some of those may be unknown.
-int MovedInputs(const Node& node) {
-  if (!IsIndexType(node.input_type(0)) || !IsIndexType(node.output_type(0))) return 0;
-  const std::string& op = node.type_string();
-  if (op == "Pack") return node.num_inputs();
-  if (op == "ConcatV2") return node.num_inputs() - 1;
-  for (const char* mover : {"Cast", "ExpandDims", "Gather", "GatherV2", "Identity", "Reshape", "Slice", "Squeeze",
-                            "StridedSlice", "Unpack"}) {
-    if (op == mover) return 1;
-  }
-  return 0;
+// Some elements of these may be unknown.
+MovedInputs MovedInputsOf(const Node& node) {
+  const bool has_ints = IsIndexType(node.input_type(0)) && IsIndexType(node.output_type(0));
+  return has_ints ? MovedInputs::Of(node.type_string(), node.num_inputs(), true) : MovedInputs();
 }
 
 bool ReadsOnlyShapes(const Node& node) {
   const OpRecord* record = FindOpRecord(node.type_string());
   return record != nullptr && (record->flags & kShapeOnly) != 0;
 }
-
-bool HasHoles(const Tensor& ints) { return std::ranges::count(ints.values<int64_t>(), kUnknownInt) > 0; }
 
 OutputTensor SourceOf(const Node& node, int input) {
   OutputTensor source;
@@ -65,7 +57,7 @@ const StaticValues::Result& StaticValues::Solve(const Node& root) try {
   while (!stack.empty()) {
     const Node& node = *stack.back().first;
     const int input = stack.back().second++;
-    if (input > MovedInputs(node) && InputValue(node, input - 1, false) == nullptr) {
+    if (input > 0 && !MovedInputsOf(node).Has(input - 1) && InputValue(node, input - 1, false) == nullptr) {
       stack.pop_back();  // The other inputs no longer matter.
     } else if (input < node.num_inputs() && !ReadsOnlyShapes(node)) {
       if (const Edge* edge = node.FindInputEdge(input)) visit(*edge->src());
@@ -139,27 +131,32 @@ StaticValues::Result StaticValues::EvaluateOnShapes(const Node& node) const {
   return result;
 }
 
-// Runs the op itself on int64 elements, among which kUnknownInt is moved like any other.
 StaticValues::Result StaticValues::EvaluatePartly(const Node& node) const {
-  const int moved = MovedInputs(node);
-  std::vector<Tensor> inputs;
+  const MovedInputs moved = MovedInputsOf(node);
+  std::vector<PartlyKnown<int64_t>> inputs;
   for (int i = 0; i < node.num_inputs(); ++i) {
     const Shape& shape = shape_of_(SourceOf(node, i));
-    if (const Tensor* value = InputValue(node, i, false)) {
-      inputs.push_back(i < moved ? CastTo(*value, DT_INT64) : *value);
-    } else if (const Tensor* ints = InputValue(node, i, true); ints != nullptr && i < moved) {
-      inputs.push_back(*ints);
-    } else if (i < moved && shape.IsFullyDefined() && shape.num_elements() <= Shape::MaxDimensions()) {
-      std::ranges::fill(inputs.emplace_back(DT_INT64, TensorShape::From(shape)).values<int64_t>(), kUnknownInt);
+    const Tensor* known = InputValue(node, i, false);
+    if (known == nullptr && moved.Has(i)) known = InputValue(node, i, true);
+    if (known != nullptr && !moved.Has(i)) {
+      inputs.push_back({.value = *known});
+    } else if (known != nullptr) {
+      const Dims ints = IntsOf(*known);
+      inputs.push_back({{ints.begin(), ints.end()}, Tensor(node.input_type(i), known->shape())});
+    } else if (moved.Has(i) && shape.IsFullyDefined() && shape.num_elements() <= Shape::MaxDimensions()) {
+      inputs.push_back(
+          {std::vector(shape.num_elements(), kUnknownInt), Tensor(node.input_type(i), TensorShape::From(shape))});
     } else {
       return {};
     }
   }
-  Result result = {node.type_string() == "Cast" ? inputs
-                                                : Run(node, inputs, DataTypeVector(node.num_outputs(), DT_INT64))};
-  result.partial = std::ranges::any_of(result.outputs, HasHoles);
-  if (result.partial) return result;
-  for (Tensor& output : result.outputs) output = CastTo(output, node.output_type(0));
+  Result result;
+  const auto run = [&](Span<const Tensor> stand_ins) { return Run(node, stand_ins, node.output_types()); };
+  for (const auto& [elements, value] : MoveElements(moved, inputs, run)) {
+    result.outputs.push_back(IntVector(elements, DT_INT64).Reshaped(value.shape()));
+    result.partial = result.partial || std::ranges::count(elements, kUnknownInt) > 0;
+  }
+  for (Tensor& output : result.outputs) output = CastTo(output, result.partial ? DT_INT64 : node.output_type(0));
   return result;
 }
 

@@ -6,6 +6,7 @@
 
 #include "compiler/lower/lowering.h"
 #include "ops/evaluate.h"
+#include "ops/moved_elements.h"
 
 namespace runnel::ir {
 namespace {
@@ -69,39 +70,25 @@ void FollowLike(Lowering& l) {
   output.set_constant(CastTo(filled, output.type));
 }
 
-// Runs an op that only moves the elements of inputs [first, end) on numbers that stand for those.
-void FollowMoves(Lowering& l, int first, int end) {
+void FollowMoves(Lowering& l) {
   const auto is_short = [](const Value* output) { return IsShortInts(output->type, output->shape); };
   if (!std::ranges::all_of(l.op.outputs, is_short)) return;
-  // What an op fills gaps with is zero.
-  Partial pool = {0};
-  std::vector<Tensor> inputs;
+  const MovedInputs moved = MovedInputs::Of(l.op.type(), static_cast<int>(l.op.inputs.size()), false);
+  std::vector<PartlyKnown<Result>> inputs;
+  bool knows_any = false;
   for (int i = 0; i < std::ssize(l.op.inputs); ++i) {
-    const std::optional<Partial> elements = i >= first && i < end ? l.elements(i) : std::nullopt;
-    if (!elements && (!l.in(i).is_constant() || (i >= first && i < end))) return;
-    Dims numbers;
-    for (const std::optional<Size>& element : elements.value_or(Partial())) {
-      numbers.push_back(std::ssize(pool));
-      pool.push_back(element);
-    }
-    inputs.push_back(elements ? IntVector(numbers, l.in(i).type).Reshaped(TensorShape::From(l.in(i).shape))
-                              : *l.in(i).constant);
+    const Value& input = l.in(i);
+    if (moved.Has(i) ? !IsShortInts(input.type, input.shape) : !input.is_constant()) return;
+    inputs.push_back(moved.Has(i)
+                         ? PartlyKnown<Result>{*l.elements(i), Tensor(input.type, TensorShape::From(input.shape))}
+                         : PartlyKnown<Result>{{}, *input.constant});
+    knows_any = knows_any || std::ranges::any_of(inputs.back().elements, &Result::has_value);
   }
-  if (std::none_of(pool.begin() + 1, pool.end(), [](const auto& element) { return element.has_value(); })) return;
-  const std::vector<Tensor> results = EvaluateOp(l.op, inputs, l.inference.environment);
-  for (Value* output : l.op.outputs) {
-    Partial moved;
-    for (const int64_t number : IntsOf(results[output->index])) moved.push_back(pool[number]);
-    SetElements(*output, std::move(moved));
-  }
+  if (!knows_any) return;
+  const auto run = [&](Span<const Tensor> stand_ins) { return EvaluateOp(l.op, stand_ins, l.inference.environment); };
+  std::vector<PartlyKnown<Result>> results = MoveElements(moved, inputs, run);
+  for (Value* output : l.op.outputs) SetElements(*output, std::move(results[output->index].elements));
 }
-
-int InputCount(const Lowering& l) { return static_cast<int>(l.op.inputs.size()); }
-void MovesFirst(Lowering& l) { FollowMoves(l, 0, 1); }
-void MovesAll(Lowering& l) { FollowMoves(l, 0, InputCount(l)); }
-void MovesAllButFirst(Lowering& l) { FollowMoves(l, 1, InputCount(l)); }
-void MovesAllButLast(Lowering& l) { FollowMoves(l, 0, InputCount(l) - 1); }
-void MovesSecondHalf(Lowering& l) { FollowMoves(l, InputCount(l) / 2, InputCount(l)); }
 
 Result Add(Symbols& /*symbols*/, const Size& a, const Size& b) { return a + b; }
 Result Subtract(Symbols& /*symbols*/, const Size& a, const Size& b) { return a - b; }
@@ -217,25 +204,6 @@ Followers AllFollowers() {
       {"TensorListLength", FollowLength},
       {"ZerosLike", FollowLike<0>},
       {"OnesLike", FollowLike<1>},
-      {"Cast", MovesFirst},
-      {"StridedSlice", MovesFirst},
-      {"Slice", MovesFirst},
-      {"SplitV", MovesFirst},
-      {"Unpack", MovesFirst},
-      {"Gather", MovesFirst},
-      {"GatherV2", MovesFirst},
-      {"Transpose", MovesFirst},
-      {"ReverseV2", MovesFirst},
-      {"Tile", MovesFirst},
-      {"Pad", MovesFirst},
-      {"BroadcastTo", MovesFirst},
-      {"Pack", MovesAll},
-      {"ConcatV2", MovesAllButLast},
-      {"Split", MovesAllButFirst},
-      {"Fill", MovesAllButFirst},
-      {"Select", MovesAllButFirst},
-      {"SelectV2", MovesAllButFirst},
-      {"DynamicStitch", MovesSecondHalf},
       {"Add", FollowBinary<Add>},
       {"AddV2", FollowBinary<Add>},
       {"Sub", FollowBinary<Subtract>},
@@ -272,6 +240,8 @@ void Lowering::FollowElements() {
     op.output()->elements = in(0).elements;
   } else if (const auto found = followers.find(op.record); found != followers.end()) {
     found->second(*this);
+  } else {
+    FollowMoves(*this);
   }
 }
 
