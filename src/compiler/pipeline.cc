@@ -52,6 +52,7 @@ constexpr Pass kPasses[] = {
     {"fuse_conv_inputs", FuseConvInputs},
     {"pair_recurrences", PairRecurrences},
     // What is left of the elementwise ops, in chains.
+    {"simplify", Simplify},
     {"fuse_elementwise", FuseElementwise},
     {"clean_up", CleanUp},
 };

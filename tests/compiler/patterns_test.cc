@@ -157,6 +157,17 @@ TEST(Attention, CausalMasksWithOneQueryThatSeesNothing) {
   EXPECT_EQ(steps.count("_Attention"), 2);
 }
 
+TEST(Attention, HeadsThatAreJoinedWithTheBatchAreReadInPlace) {
+  const Steps steps = ExpectSameWithPasses([](Model& m) -> Names {
+    const auto heads = [&] {
+      return m.Reshape(m.Transpose(m.Op("Tanh", {m.Input({2, 9, 3, 8})}), {0, 2, 1, 3}), {6, 9, 8});
+    };
+    const Name weights = m.Op("Softmax", {m.Op("BatchMatMulV2", {heads(), heads()}, {{"adj_y", true}})});
+    return {m.Transpose(m.Reshape(m.Op("BatchMatMulV2", {weights, heads()}), {2, 3, 9, 8}), {0, 2, 1, 3})};
+  });
+  EXPECT_EQ(steps, (Steps{"Tanh", "Tanh", "Tanh", "_Attention"}));
+}
+
 TEST(Attention, OneQueryOfManyKeys) {
   const Steps steps = ExpectSameWithPasses([](Model& m) -> Names {
     const Name scores = m.Add(m.Op("BatchMatMulV2", {m.Input({3, 1, 8}), m.Input({3, 8, 700})}), m.Input({3, 1, 700}));

@@ -104,6 +104,24 @@ Operand Broadcast(Value* value, const Value* result) {
   return operand;
 }
 
+// Exporters join the heads with the batch, after which no stride steps through both. If `apart` has the matrices of
+// `joined`, which the operand reads in order, under more axes, returns the same operand as that.
+std::optional<Operand> Unjoined(const Operand& operand, const Value* joined, Value* apart) {
+  const int rank = joined->rank();
+  const int more = apart->rank() - rank;
+  if (more <= 0 || rank < 2 || apart->rank() > kMostAxes || std::ssize(operand.sizes) != rank ||
+      apart->aliases_variable || apart->dim(-1) != joined->dim(-1) || apart->dim(-2) != joined->dim(-2))
+    return std::nullopt;
+  for (int axis = 0; axis < rank - 2; ++axis) {
+    if (operand.sizes[axis] != joined->dim(axis) ||
+        operand.axes[axis] != (joined->dim(axis) != 1 ? Axes{1} << axis : 0))
+      return std::nullopt;
+  }
+  return Broadcast(apart, apart)
+      .WithMatrix(operand.sizes[rank - 2], operand.axes[rank - 2] << more, operand.sizes[rank - 1],
+                  operand.axes[rank - 1] << more);
+}
+
 class Match {
  public:
   explicit Match(Op* softmax) : softmax_(softmax), scores_(softmax->output()), parts_{softmax} {}
@@ -113,30 +131,55 @@ class Match {
     for (const LinearProgram* steps : {&before_, &after_}) {
       for (const auto& [value, user] : steps->operands) operands_.push_back(Broadcast(value, user->output()));
     }
-    // Reshapes may have joined the heads with the batch in places.
+    Match apart = *this;
+    apart.UnjoinHeads();
+    if (!apart.Build(rewriter)) Build(rewriter);
+  }
+
+ private:
+  static constexpr int kMostSteps = 12;
+  static constexpr size_t kMatrices = 3;
+
+  void UnjoinHeads() {
+    for (Operand& operand : operands_) {
+      if (operand.value->from<Reshape>() != nullptr)
+        operand = Unjoined(operand, operand.value, operand.value->producer->inputs[0]).value_or(operand);
+    }
+    Op* reshape = FusableUser(root_->output());
+    Op* user = reshape != nullptr && reshape->as<Reshape>() != nullptr ? FusableUser(reshape->output()) : nullptr;
+    const Transpose* transpose = user != nullptr ? user->as<Transpose>() : nullptr;
+    const std::optional<Operand> result =
+        transpose != nullptr ? Unjoined(result_, root_->output(), reshape->output()) : std::nullopt;
+    if (!result || transpose->order.back() != user->output()->rank() - 1) return;
+    result_ = *result;
+    for (Axes& axes : result_.axes) {
+      if (axes != 0)
+        axes = Axes{1} << (std::ranges::find(transpose->order, std::countr_zero(axes)) - transpose->order.begin());
+    }
+    parts_.insert(parts_.end(), {std::exchange(root_, user), reshape});
+  }
+
+  bool Build(Rewriter& rewriter) const {
     const auto rank_of = [](const Operand& operand) { return operand.sizes.size(); };
     Extents batch = std::ranges::max({std::ranges::max(operands_, {}, rank_of), result_}, {}, rank_of).sizes;
     batch.resize(batch.size() - 2);
 
     const Extents dims = root_->output()->dims();
     const std::optional<Extents> result_strides = StridesUnder(batch, result_, DenseStrides(dims));
-    if (!result_strides) return;
+    if (!result_strides) return false;
     ViewedInputs viewed;
     viewed.AddResult(dims, DenseStrides(dims));
     viewed.AddResult(SizesUnder(batch, result_), *result_strides);
     for (size_t i = 0; i < operands_.size(); ++i) {
-      if (!AddOperand(batch, operands_[i], i < kMatrices, viewed)) return;
+      if (!AddOperand(batch, operands_[i], i < kMatrices, viewed)) return false;
     }
     Builder b(rewriter, root_);
     Op* fused = rewriter.AddFused(root_, kAttentionRecord, viewed.Finish(b),
                                   CoreAttrs(AttentionOp{before_.program, after_.program}), {dims});
     Rewriter::Credit(fused, parts_);
     rewriter.Forward(root_, fused->output());
+    return true;
   }
-
- private:
-  static constexpr int kMostSteps = 12;
-  static constexpr size_t kMatrices = 3;
 
   // Takes the furthest place at which the kernel's loops are about as fast as on a copy.
   static bool AddOperand(const Extents& batch, const Operand& operand, bool is_matrix, ViewedInputs& viewed) {
