@@ -14,6 +14,14 @@
 namespace runnel::ir {
 namespace {
 
+// Lets the passes absorb the core ops that may refuse their sizes, since the fused op will then. Those that are left
+// only for that stay.
+void ReleaseCoreOps(Rewriter& rewriter) {
+  for (Op* op : rewriter.program().Ops()) {
+    if (op->core != nullptr && std::exchange(op->may_refuse, false)) op->keep = op->keep || op->output()->uses.empty();
+  }
+}
+
 void MergeRoots(Rewriter& rewriter) {
   if (MergeCommonOps(rewriter.program(), true)) FoldAgain(rewriter);
 }
@@ -31,6 +39,7 @@ constexpr Pass kPasses[] = {
     // Fewer and more uniform ops, without regard to the machine.
     {"arrays_to_lists", ArraysToLists},
     {"merge_common", MergeRoots},
+    {"release", ReleaseCoreOps},
     {"respell", Respell},
     {"flatten_products", FlattenProducts},
     {"simplify", Simplify},
@@ -129,6 +138,8 @@ void PinConstants(const Program& program, DerivedCache& cache) {
 // Returns false as Settle does.
 bool Optimize(Compiled& compiled, CompileOptions& options, KernelEnvironment& environment) {
   Program& program = *compiled.program;
+  // From here on an op that may refuse its sizes stays, so those that TensorFlow would prune must be gone.
+  RemoveUnused(program);
   ExpandComposites(program);
   if (!IsListed("RUNNEL_SKIP", "widen_halves")) WidenHalves(program);
   Inference inference(options.feed_shapes, options.example, environment);

@@ -96,7 +96,7 @@ class Needs {
 };
 
 bool HasEffect(const Op& op) {
-  return op.keep || op.kind == Op::Kind::kReturn || op.kind == Op::Kind::kRequireLive ||
+  return op.keep || op.may_refuse || op.kind == Op::Kind::kReturn || op.kind == Op::Kind::kRequireLive ||
          (op.has(kStateful) && !op.has(kReadOnly));
 }
 

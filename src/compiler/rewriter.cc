@@ -9,6 +9,7 @@ std::vector<Value*> Rewriter::Add(Op* at, const OpRecord& record, Span<Value* co
   Op* added = program_.Insert(*at->region, at, {&record, at->name, std::move(attrs), {}, std::move(output_types)},
                               inputs, at->guard);
   inference_.Infer(*added, true);
+  added->may_refuse = false;
   if (std::ranges::all_of(added->outputs, &Value::is_constant)) program_.Erase(added);
   return added->outputs;
 }
@@ -56,6 +57,7 @@ void Rewriter::Replace(Op* root, Span<Value* const> values) {
 void Rewriter::EraseIfUnused(Op* op) {
   const auto can_go = [](const Op* candidate) {
     return candidate != nullptr && candidate->region != nullptr && candidate->is_pure() && !candidate->keep &&
+           !candidate->may_refuse &&
            std::ranges::all_of(candidate->outputs, [](const Value* output) { return output->uses.empty(); });
   };
   if (!can_go(op)) return;

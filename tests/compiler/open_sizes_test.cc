@@ -141,6 +141,26 @@ TEST(OpenSizes, MayFallShortOfASliceOrAWindow) {
   ExpectSameInTurn({{-1, -1, -1, 3}}, build, requests);
 }
 
+TEST(OpenSizes, WrapAroundInInt32) {
+  const Build build = [](Layers& l, const std::vector<std::string>& in) {
+    const std::string square = l.g.Op("Mul", {l.g.Op("Shape", {in[0]}), l.g.Op("Shape", {in[0]})});
+    return l.g.Op("FloorMod", {square, l.Ints({1000})});
+  };
+  ExpectSameInTurn({Shape::OfRank(1)}, build, {{{47}}, {{50001}}, {{70003}}, {{12}}});
+}
+
+TEST(OpenSizes, DoNotHideAnOpThatRefusesThem) {
+  const Build stacked = [](Layers& l, const std::vector<std::string>& in) {
+    return l.g.Op("Shape", {l.g.Op("Pack", {in})});
+  };
+  ExpectSameInTurn({Shape(), Shape()}, stacked, {{{2}, {2}}, {{2}, {3}}, {{4}, {4}}});
+  const Build convolved = [](Layers& l, const std::vector<std::string>& in) {
+    const Attrs window = {{"strides", Dims{1, 1, 1, 1}}, {"padding", "VALID"}};
+    return l.g.Op("Shape", {l.g.Op("Relu", {l.g.Op("Conv2D", {in[0], l.Weights({5, 5, 1, 2})}, window)})});
+  };
+  ExpectSameInTurn({Shape()}, convolved, {{{1, 6, 6, 1}}, {{1, 2, 6, 1}}, {{1, 7, 5, 1}}});
+}
+
 TEST(OpenSizes, ThatDependOnDataStillFuse) {
   const Build build = [](Layers& l, const std::vector<std::string>& in) {
     const std::string side =

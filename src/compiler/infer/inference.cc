@@ -11,6 +11,7 @@ namespace {
 
 void Reset(Op& op, bool never) {
   op.core = nullptr;
+  op.may_refuse = false;
   for (Value* output : op.outputs) static_cast<Facts&>(*output) = {.never = never};
 }
 

@@ -80,6 +80,9 @@ struct Op : OpInstance {
   uint32_t flags = 0;  // The record's, with kStateful worked out.
   // A target or the source of a control edge: it runs, and may fail, even if its results are unused.
   bool keep = false;
+  // The sizes of its outputs hold only if it accepts those of its inputs, which is not known. So it runs even if
+  // nothing but those sizes is used.
+  bool may_refuse = false;
   // Only in a program whose steps may overtake one that waits: a number for each loop and each op that may wait, and
   // for a stateful op, the numbers of those that must have ended before it starts.
   int obstacle = -1;

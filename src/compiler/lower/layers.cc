@@ -13,7 +13,9 @@ std::optional<Size> WindowsAlong(Lowering& l, const WindowAttrs& window, int i, 
   const int64_t reach = CheckedAdd(CheckedMul(size - 1, window.dilations[i]), 1);
   const Size room = input + CheckedAdd(window.pads_before[i], window.pads_after[i]) - reach + stride;
   // The kernel rounds a negative quotient towards zero.
-  return stride == 1 || l.symbols.IsAtLeast(room, 0) == true ? std::optional(room.FloorDiv(stride)) : std::nullopt;
+  const bool fits = l.symbols.IsAtLeast(room, 0) == true;
+  if (!fits) l.MayRefuse();
+  return stride == 1 || fits ? std::optional(room.FloorDiv(stride)) : std::nullopt;
 }
 
 Partial Slide(Lowering& l, const WindowAttrs& window, const Value& image, Span<const int64_t> sizes) {
@@ -56,6 +58,7 @@ bool TransposedSizes(Lowering& l, int sizes) {
 }
 
 void LowerTransposedConv(Lowering& l) {
+  l.MayRefuse();
   if (TransposedSizes(l, 0) && !LayoutOf(l.op.attrs, 2).channels_first) l.Is(Spelling());
 }
 
@@ -89,7 +92,10 @@ void LowerBatchNorm(Lowering& l) {
 
 void LowerResize(Lowering& l) {
   const std::optional<Partial> size = l.elements(1);
-  if (size && size->size() == 2) l.Give(Partial{l.in(0).dim(0), (*size)[0], (*size)[1], l.in(0).dim(3)});
+  if (!size || size->size() != 2) return;
+  l.Give(Partial{l.in(0).dim(0), (*size)[0], (*size)[1], l.in(0).dim(3)});
+  for (const std::optional<Size>& side : {(*size)[0], (*size)[1], {l.in(0).dim(1)}, {l.in(0).dim(2)}})
+    l.NeedAtLeast(side.value_or(0), 1);
 }
 
 // `kToBatch` for SpaceToBatchND, and else for BatchToSpaceND.
@@ -105,6 +111,7 @@ void LowerBlocks(Lowering& l) {
     if (block <= 0) return;
     dims[0] = kToBatch ? dims[0] * block : dims[0].FloorDiv(block);
     dims[i + 1] = kToBatch ? (dims[i + 1] + margin).FloorDiv(block) : dims[i + 1] * block - margin;
+    if (!kToBatch && l.symbols.IsAtLeast(dims[i + 1], 0) != true) l.MayRefuse();
     if (kToBatch) l.NeedEqual(dims[i + 1] * block, l.in(0).dim(static_cast<int>(i) + 1) + margin);
   }
   l.Give(dims);

@@ -23,15 +23,18 @@ std::optional<Outline> ElementShape(const Lowering& l, int i) {
   return Outline(dims);
 }
 
-// Doubts the op unless items like this are sure to fit an element shape.
-void NeedFit(Lowering& l, const Outline& item, const std::optional<Outline>& shape) {
-  if (shape && !*shape) return;
-  if (!shape || !item || item->size() != (*shape)->size()) return l.Doubt();
-  for (size_t axis = 0; axis < item->size(); ++axis) {
+// Whether items like this are sure to fit an element shape. It doubts the op if not.
+bool NeedFit(Lowering& l, const Outline& item, const std::optional<Outline>& shape) {
+  if (shape && !*shape) return true;
+  const bool are_alike = shape && item && item->size() == (*shape)->size();
+  bool fits = are_alike;
+  for (size_t axis = 0; are_alike && axis < item->size(); ++axis) {
     const std::optional<Size>& wanted = (**shape)[axis];
-    if (wanted && !(*item)[axis]) l.Doubt();
     if (wanted && (*item)[axis]) l.Same(*wanted, *(*item)[axis]);
+    fits = fits && (!wanted || wanted == (*item)[axis]);
   }
+  if (!fits) l.Doubt();
+  return fits;
 }
 
 void LowerReserve(Lowering& l) {
@@ -63,7 +66,9 @@ void LowerSetItem(Lowering& l) {
 const ListFacts* ListWithItems(Lowering& l, int element_shape) {
   const ListFacts* list = l.in(0).list.get();
   if (list == nullptr || !list->item || !*list->item) return nullptr;
-  NeedFit(l, *list->item, ElementShape(l, element_shape));
+  // An item that was never set has the shape that these two say.
+  const bool fits_list = NeedFit(l, *list->item, list->declared);
+  if (!NeedFit(l, *list->item, ElementShape(l, element_shape)) || !fits_list) return nullptr;
   if (list->declared_type != l.op.output()->type) l.Doubt();
   return list;
 }

@@ -66,6 +66,7 @@ void Lowering::Run() {
       std::ranges::none_of(op.input_types, IsRefType);
   if (!are_ranked && !rule.takes_any_rank) return;
   rule.lower(*this);
+  if (!is_sure_ && op.is_pure() && op.output()->type != DT_VARIANT) MayRefuse();
   if (core_ && is_sure_ && op.is_pure()) op.core = std::make_shared<const Core>(std::move(*core_));
 }
 

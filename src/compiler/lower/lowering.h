@@ -36,8 +36,10 @@ class Lowering {
   void Give(Outline outline, int output = 0);
   // Takes effect unless something has been doubted.
   void Is(Core core) { core_ = std::move(core); }
-  // Says that the op may fail for a reason that the sizes do not show.
+  // Says that the op may refuse its sizes, or that they do not show what it does.
   void Doubt() { is_sure_ = false; }
+  // The same for an op that is a core op nonetheless, because what it is fused into refuses them too.
+  void MayRefuse() { op.may_refuse = true; }
 
   // Two sizes that the op needs to be equal. It is doubted until they have one form, which passes rely on.
   Size Same(const Size& a, const Size& b);

@@ -268,9 +268,15 @@ void PadSizes(Lowering& l) {
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     const std::optional<Size>& before = (*pads)[2 * axis];
     const std::optional<Size>& after = (*pads)[2 * axis + 1];
-    if (before && after) dims[axis] = *before + l.in(0).dim(static_cast<int>(axis)) + *after;
+    if (before && after && l.NeedAtLeast(*before, 0) && l.NeedAtLeast(*after, 0))
+      dims[axis] = *before + l.in(0).dim(static_cast<int>(axis)) + *after;
   }
   l.Give(dims);
+}
+
+void LowerMirrorPad(Lowering& l) {
+  PadSizes(l);
+  l.MayRefuse();
 }
 
 void LowerPad(Lowering& l) {
@@ -284,15 +290,15 @@ void LowerPad(Lowering& l) {
 // For an op whose input i is the shape of its result.
 template <int kInput>
 void LowerShaped(Lowering& l) {
-  if (l.in(kInput).rank() == 1) l.Give(l.elements(kInput));
+  const std::optional<Partial> dims = l.in(kInput).rank() == 1 ? l.elements(kInput) : std::nullopt;
+  for (const std::optional<Size>& size : dims.value_or(Partial())) l.NeedAtLeast(size.value_or(0), 0);
+  l.Give(dims);
 }
 
 void LowerFill(Lowering& l) {
   LowerShaped<0>(l);
   const std::optional<Extents> dims = l.sizes(0);
-  if (!dims || l.in(1).rank() != 0) return;
-  for (const Size& size : *dims) l.NeedAtLeast(size, 0);
-  l.Is(Fill());
+  if (dims && l.in(1).rank() == 0) l.Is(Fill());
 }
 
 void LowerBroadcastTo(Lowering& l) {
@@ -300,6 +306,9 @@ void LowerBroadcastTo(Lowering& l) {
   const std::optional<Extents> dims = l.sizes(1);
   if (!dims || l.in(0).rank() > std::ssize(*dims)) return;
   const Extents own = l.in(0).dims();
+  for (int axis = -l.in(0).rank(); axis < 0; ++axis) {
+    if (l.in(0).dim(axis) != 1 && l.in(0).dim(axis) != *(dims->end() + axis)) l.Doubt();
+  }
   const bool only_adds_axes =
       std::equal(own.rbegin(), own.rend(), dims->rbegin()) && ProductOf(*dims) == l.in(0).count();
   if (only_adds_axes && !l.in(0).aliases_variable) l.Is(Reshape());
@@ -313,8 +322,9 @@ void LowerLike(Lowering& l) {
 void LowerRange(Lowering& l) {
   const std::optional<Extents> start = l.sizes(0);
   const std::optional<Extents> limit = l.sizes(1);
-  if (start && limit && l.ints(2) == Dims{1} && start->size() == 1 && limit->size() == 1)
-    l.Give(Extents{(*limit)[0] - (*start)[0]});
+  if (!start || !limit || l.ints(2) != Dims{1} || start->size() != 1 || limit->size() != 1) return;
+  l.NeedAtLeast((*limit)[0], (*start)[0]);
+  l.Give(Extents{(*limit)[0] - (*start)[0]});
 }
 
 void LowerGather(Lowering& l) {
@@ -328,7 +338,8 @@ void LowerGather(Lowering& l) {
 
 void LowerOneHot(Lowering& l) {
   const std::optional<Extents> depth = l.sizes(1);
-  if (depth && depth->size() == 1) l.Give(WithAxis(l.in(0).dims(), l.op.attrs.Int("axis"), (*depth)[0]));
+  if (depth && depth->size() == 1 && l.NeedAtLeast((*depth)[0], 0))
+    l.Give(WithAxis(l.in(0).dims(), l.op.attrs.Int("axis"), (*depth)[0]));
 }
 
 // For ops whose own rule checks more than that.
@@ -354,7 +365,7 @@ constexpr LoweringRule kRules[] = {
     {"Tile", LowerTile},
     {"Pad", LowerPad},
     {"PadV2", LowerPad},
-    {"MirrorPad", PadSizes},
+    {"MirrorPad", LowerMirrorPad},
     {"Fill", LowerFill},
     {"BroadcastTo", LowerBroadcastTo},
     {"ZerosLike", LowerLike},

@@ -30,6 +30,24 @@ void SetElements(Value& value, Partial elements) {
   }
 }
 
+// For the results of arithmetic, of which those that may wrap around in an int32 are left to the kernel.
+void SetComputed(Lowering& l, Value& value, Partial elements) {
+  constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+  const auto fits = [&](const Size& size) {
+    if (size.term_count() == 1 && (size - size.constant()).AsSymbol() && std::abs(size.constant()) < kLargest / 2)
+      return true;
+    if (l.symbols.IsKnown(size))
+      return l.symbols.IsAtLeast(kLargest, size) == true && l.symbols.IsAtLeast(size, -kLargest) == true;
+    // Nothing can check a size that depends on data, so it must fit even where its dimensions are huge.
+    return std::abs(size.Evaluate([](int /*symbol*/) { return int64_t{1} << 20; })) <= kLargest;
+  };
+  for (Result& element : elements) {
+    if (element && value.type == DT_INT32 && !element->is_constant() && !(element->IsSimple() && fits(*element)))
+      element.reset();
+  }
+  SetElements(value, std::move(elements));
+}
+
 void FollowShapes(Lowering& l) {
   for (Value* output : l.op.outputs) {
     const Value& input = l.in(output->index);
@@ -87,7 +105,10 @@ void FollowMoves(Lowering& l) {
   if (!knows_any) return;
   const auto run = [&](Span<const Tensor> stand_ins) { return EvaluateOp(l.op, stand_ins, l.inference.environment); };
   std::vector<PartlyKnown<Result>> results = MoveElements(moved, inputs, run);
-  for (Value* output : l.op.outputs) SetElements(*output, std::move(results[output->index].elements));
+  for (Value* output : l.op.outputs) {
+    Partial& elements = results[output->index].elements;
+    l.op.is("Cast") ? SetComputed(l, *output, std::move(elements)) : SetElements(*output, std::move(elements));
+  }
 }
 
 Result Add(Symbols& /*symbols*/, const Size& a, const Size& b) { return a + b; }
@@ -146,7 +167,7 @@ void FollowBinary(Lowering& l) {
     const Result& y = (*b)[i % b->size()];
     results.push_back(x && y ? kFunction(l.symbols, *x, *y) : std::nullopt);
   }
-  if (output.type != DT_BOOL) return SetElements(output, std::move(results));
+  if (output.type != DT_BOOL) return SetComputed(l, output, std::move(results));
   if (!Complete(results)) return;
   Tensor truths(DT_BOOL, TensorShape::From(output.shape));
   for (size_t i = 0; i < count; ++i) truths.base<bool>()[i] = results[i] == Size(1);
@@ -160,7 +181,7 @@ void FollowReduction(Lowering& l) {
   Result result = all->front();
   for (size_t i = 1; i < all->size() && result && result->IsSimple(); ++i)
     result = kFunction(l.symbols, *result, (*all)[i]);
-  SetElements(*l.op.output(), {result});
+  SetComputed(l, *l.op.output(), {result});
 }
 
 void FollowNeg(Lowering& l) {

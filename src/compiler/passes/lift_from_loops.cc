@@ -29,6 +29,15 @@ bool IsBatched(const Op& op) {
          (product != nullptr && product->of_matrices && !product->transpose_a && op.output()->rank() == 2);
 }
 
+// Whether a core op may refuse some request: an item its index, or a window an image that is too small.
+bool MayFail(const Op& op) {
+  const auto* conv = op.as<Conv>();
+  const bool has_window =
+      op.as<MaxPool>() != nullptr ||
+      (conv != nullptr && (conv->op.window.padding != Padding::kSame || conv->op.kind == ConvOp::Kind::kTransposed));
+  return op.core == nullptr || op.as<Item>() != nullptr || (has_window && !op.inputs[0]->shape.Sub(1).IsFullyDefined());
+}
+
 class Lifter {
  public:
   Lifter(Rewriter& rewriter, Op* loop) : rewriter_(rewriter), loop_(loop) {}
@@ -42,7 +51,7 @@ class Lifter {
         if (access->kind == ListAccess::Kind::kGetItem) ReadFromTensor(op);
       } else if (std::ranges::all_of(op->inputs, [&](const Value* input) { return IsAtHand(input); })) {
         Hoist(op);
-      } else if (!SplitConcatenation(op)) {
+      } else if (RunsEachTime(*op) && !SplitConcatenation(op)) {
         Lift(op);
       }
     }
@@ -50,6 +59,18 @@ class Lifter {
 
  private:
   bool IsAtHand(const Value* value) const { return IsReadyBefore(value, *loop_); }
+  // An op on a branch of the body may be there because it costs too much to run always.
+  bool RunsEachTime(const Op& op) const { return op.guard == nullptr || op.guard == loop_->body->last->inputs[0]; }
+  // Whether computing `times` results of the op costs little memory, even if the loop then needs none.
+  bool IsAffordable(const Op& op, const Size& times) const {
+    const Size count = op.output()->count();
+    if (const std::optional<bool> is_small = rewriter_.symbols().IsAtLeast(kMostLiftedElements, times * count))
+      return *is_small;
+    // Sizes that depend on data must grow no faster than an input's.
+    const auto if_large = [](const Size& size) { return size.Evaluate([](int /*symbol*/) { return int64_t{1024}; }); };
+    return std::ranges::any_of(op.inputs,
+                               [&](const Value* input) { return if_large(count) <= 16 * if_large(input->count()); });
+  }
   bool AreAtHand(const Extents& sizes) const {
     return std::ranges::all_of(sizes, [&](const Size& size) { return rewriter_.symbols().IsAvailable(size, *loop_); });
   }
@@ -68,15 +89,14 @@ class Lifter {
   }
 
   void Hoist(Op* op) {
-    // A convolution or a pooling may still refuse an image that is too small, and an item its index.
-    const bool may_fail =
-        op->core == nullptr || op->as<Item>() != nullptr ||
-        ((op->as<Conv>() != nullptr || op->as<MaxPool>() != nullptr) && !op->inputs[0]->shape.IsFullyDefined());
+    const auto is_input = [&](const Value* input) { return input->count() == op->output()->count(); };
+    const bool stays =
+        MayFail(*op) || !RunsEachTime(*op) || !(std::ranges::any_of(op->inputs, is_input) || IsAffordable(*op, 1));
     // What was too large to fold under the loop's guard may not be outside it.
-    if (may_fail && !std::ranges::all_of(op->inputs, &Value::is_constant)) return;
+    if (stays && !std::ranges::all_of(op->inputs, &Value::is_constant)) return;
     const std::vector<Value*> outputs = rewriter_.AddLike(loop_, *op, op->inputs);
     const auto is_open = [](const Value* output) { return !output->shape.IsFullyDefined(); };
-    if (!may_fail || (outputs[0]->is_constant() && std::ranges::none_of(op->outputs, is_open)))
+    if (!stays || (outputs[0]->is_constant() && std::ranges::none_of(op->outputs, is_open)))
       rewriter_.Replace(op, outputs);
   }
 
@@ -110,7 +130,7 @@ class Lifter {
     const Op* item = op->outputs.size() == 1 ? CommonItem(*op) : nullptr;
     if (item == nullptr || !AreAtHand(op->output()->dims())) return op->outputs.empty() ? nullptr : op->output();
     const Size count = item->inputs[0]->dim(0);
-    if (rewriter_.symbols().IsAtLeast(kMostLiftedElements, count * op->output()->count()) == false) return op->output();
+    if (MayFail(*op) || !IsAffordable(*op, count)) return op->output();
     Value* lifted = Builder(rewriter_, op).ItemOf(OnWholeSequences(*op, count), item->inputs[1]);
     rewriter_.Forward(op, lifted);
     return lifted;
