@@ -72,13 +72,15 @@ class Winograd final : public Convolver {
   }
 
   std::string WeightLayout() const override { return "winograd " + std::to_string(points_); }
-  int64_t WeightFloats() const override { return points_ * PackedSize(shape_.in_channels, shape_.out_channels); }
+  int64_t WeightFloats() const override { return MatrixFloats() + WholeLines(shape_.in_channels); }
 
-  // A packed matrix for each point of each slice, which is the order in which they are read.
+  // A packed matrix for each point of each slice, which is the order in which they are read. Then, which channels are
+  // heeded.
   void PackWeights(const float* filter, float* weights, ThreadPool& pool) const override {
     const int64_t depth = shape_.in_channels;
     const int64_t columns = shape_.out_channels;
     const int64_t width = kernels_.panel_width();
+    FindHeededChannels(filter + shape_.taps() / 2 * depth * columns, depth, columns, weights + MatrixFloats());
     pool.For(slices_ * depth, points_ * sum_row_, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const Range slice = SliceAt(i / depth);
@@ -110,7 +112,8 @@ class Winograd final : public Convolver {
       float* inputs = own + kHeldFloats;
       float* sums = inputs + points_ * PlaneFloats(input_row_);
       float* windows = sums + points_ * PlaneFloats(sum_row_);
-      if (std::exchange(held.index, block) != block) TransformInputs(args.input, tiles, inputs, held.unsound);
+      if (std::exchange(held.index, block) != block)
+        TransformInputs(args.input, args.weights + MatrixFloats(), tiles, inputs, held.unsound);
       const int64_t end = std::min((task % parts + 1) * split.columns, shape_.out_channels);
       for (int64_t column = task % parts * split.columns; column < end; column += kSlice) {
         const Range columns = {column, std::min(column + kSlice, end)};
@@ -144,6 +147,7 @@ class Winograd final : public Convolver {
     return {std::clamp(needed(columns), blocks, tiles_), columns};
   }
 
+  int64_t MatrixFloats() const { return points_ * PackedSize(shape_.in_channels, shape_.out_channels); }
   bool Streams() const { return WeightFloats() > L2Floats() / 2; }
   Range SliceAt(int64_t i) const { return {i * kSlice, std::min((i + 1) * kSlice, shape_.out_channels)}; }
   // The extra line keeps the planes out of each other's cache sets.
@@ -186,33 +190,40 @@ class Winograd final : public Convolver {
     }
   }
 
-  uint16_t FindUnsound(Span<const ChannelSlab> slabs, int64_t image, const Place& down, const Place& across) const {
+  uint16_t FindUnsound(Span<const ChannelSlab> slabs, const float* heeded, int64_t image, const Place& down,
+                       const Place& across) const {
     float magnitudes[kMaxWinogradPoints] = {};
+    float heeded_magnitudes[kMaxWinogradPoints] = {};
     for (const ChannelSlab& slab : slabs) {
       const float* pixels[kMaxWinogradPoints];
       FindPixels(slab, image, down, across, pixels);
       for (int64_t i = 0; i < points_; ++i) {
         const float own = pixels[i] != zeros_.data() ? LargestMagnitude(pixels[i], slab.channels) : 0;
         if (own > magnitudes[i] || std::isnan(own)) magnitudes[i] = own;
+        if (own > 0)
+          heeded_magnitudes[i] = std::max(heeded_magnitudes[i], LargestHeeded(pixels[i], heeded, slab.channels));
       }
+      heeded += slab.channels;
     }
     int existing = 0;
     for (int64_t y = 0; y < down.results; ++y) existing |= ((1 << across.results) - 1) << y * transforms_.width.tile;
-    return UnsoundResults(transforms_, magnitudes) & existing;
+    return UnsoundResults(transforms_, magnitudes, heeded_magnitudes) & existing;
   }
 
-  void TransformInputs(Span<const ChannelSlab> slabs, Range tiles, float* planes, uint16_t* unsound) const {
+  void TransformInputs(Span<const ChannelSlab> slabs, const float* heeded, Range tiles, float* planes,
+                       uint16_t* unsound) const {
     const int64_t plane_stride = PlaneFloats(input_row_);
     ForEachTile(tiles, [&](int64_t image, const Place& down, const Place& across) {
       float* to = std::exchange(planes, planes + input_row_);
+      int64_t channel = 0;
       TileEnergy energy;
       for (const ChannelSlab& slab : slabs) {
         const float* pixels[kMaxWinogradPoints];
         FindPixels(slab, image, down, across, pixels);
-        transforms_.input(pixels, slab.channels, to, plane_stride, energy);
-        to += slab.channels;
+        transforms_.input(pixels, heeded + channel, slab.channels, to + channel, plane_stride, energy);
+        channel += slab.channels;
       }
-      *unsound++ = IsEven(energy) ? 0 : FindUnsound(slabs, image, down, across);
+      *unsound++ = IsEven(energy) ? 0 : FindUnsound(slabs, heeded, image, down, across);
     });
   }
 

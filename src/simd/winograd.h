@@ -24,7 +24,8 @@ struct WinogradTile {
 // Sums of the squares of a tile's inputs.
 struct TileEnergy {
   float whole = 0;
-  // Of the pixels at index window - 1 or tile - 1 along both axes. Each window holds at least one of them.
+  // Of the pixels at index window - 1 or tile - 1 along both axes, in the channels that the filter heeds. Each window
+  // holds at least one of them.
   float core[4] = {};
 };
 
@@ -36,8 +37,10 @@ struct WinogradTransforms {
   };
   Axis height;
   Axis width;
-  // `pixels` has a pointer for each point. Writes whole vectors, and adds to `energy`.
-  void (*input)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride, TileEnergy& energy);
+  // `pixels` has a pointer for each point, and `heeded` 1 or 0 for each channel. Writes whole vectors, and adds to
+  // `energy`.
+  void (*input)(const float* const* pixels, const float* heeded, int64_t channels, float* planes, int64_t plane_stride,
+                TileEnergy& energy);
   // The taps lie `tap_stride` apart. Writes whole vectors, filled with zeros.
   void (*filter)(const float* taps, int64_t tap_stride, int64_t channels, float* planes, int64_t plane_stride);
   // `channels` must be whole vectors.

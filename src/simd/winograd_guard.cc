@@ -21,6 +21,12 @@ float LargestMagnitude(const float* values, int64_t count) {
                             [=](int64_t i, auto vector) RUNNEL_INLINE { return hn::Abs(vector.Load(values + i)); });
 }
 
+float LargestHeeded(const float* values, const float* heeded, int64_t count) {
+  return FoldTerms<MaxFold>(count, [=](int64_t i, auto vector) RUNNEL_INLINE {
+    return hn::Abs(vector.Load(values + i)) * vector.Load(heeded + i);
+  });
+}
+
 // For each column, adds the magnitudes of `rows` weights to `sums`. To `long_ones` it adds the number of those that are
 // not whole and have more than eight significant bits.
 void MeasureWeights(const float* weights, int64_t rows, int64_t stride, int64_t columns, float* sums,
@@ -89,6 +95,16 @@ bool FilterSuitsWinograd(const float* filter, int64_t taps, int64_t inputs, int6
   return suits;
 }
 
+void FindHeededChannels(const float* tap, int64_t inputs, int64_t outputs, float* heeded) {
+  constexpr float kChannelRatio = 8;
+  float mean = 0;
+  for (int64_t i = 0; i < inputs; ++i) {
+    heeded[i] = LargestMagnitude(tap + i * outputs, outputs);
+    mean += heeded[i] / static_cast<float>(inputs);
+  }
+  for (int64_t i = 0; i < inputs; ++i) heeded[i] = heeded[i] * kChannelRatio >= mean ? 1 : 0;
+}
+
 bool IsEven(const TileEnergy& energy) {
   return energy.whole > kLeastEnergy && energy.whole < kLargest * kLargest &&
          std::ranges::min(energy.core) * (kWindowRatio * kWindowRatio) >= energy.whole;
@@ -96,13 +112,17 @@ bool IsEven(const TileEnergy& energy) {
 
 float LargestMagnitude(const float* values, int64_t count) { return RUNNEL_DISPATCH(LargestMagnitude)(values, count); }
 
-uint16_t UnsoundResults(const WinogradTransforms& transforms, const float* magnitudes) {
+float LargestHeeded(const float* values, const float* heeded, int64_t count) {
+  return RUNNEL_DISPATCH(LargestHeeded)(values, heeded, count);
+}
+
+uint16_t UnsoundResults(const WinogradTransforms& transforms, const float* magnitudes, const float* heeded) {
   const WinogradTransforms::Axis& height = transforms.height;
   const WinogradTransforms::Axis& width = transforms.width;
   const float largest = LargestMagnitude(magnitudes, height.points() * width.points());
   uint16_t unsound = 0;
   for (int64_t result = 0; result < height.tile * width.tile; ++result) {
-    const float* window = magnitudes + result / width.tile * width.points() + result % width.tile;
+    const float* window = heeded + result / width.tile * width.points() + result % width.tile;
     int strong = 0;
     for (int64_t y = 0; y < height.window; ++y, window += width.points()) {
       for (int64_t x = 0; x < width.window; ++x) strong += window[x] * kWindowRatio >= largest ? 1 : 0;

@@ -18,14 +18,19 @@ namespace runnel::simd {
 // or short numbers, whose sums are exact; a masked one has taps that are weak.
 bool FilterSuitsWinograd(const float* filter, int64_t taps, int64_t inputs, int64_t outputs, ThreadPool& pool);
 
+// Writes 1 for each input channel, or 0 where its weights are so weak that its pixels, however strong, add little to a
+// result's own terms. One tap of the filter, [inputs, outputs], stands for all.
+void FindHeededChannels(const float* tap, int64_t inputs, int64_t outputs, float* heeded);
+
 // Whether the energies alone show that all the results of a tile are sound, as they do for nearly every tile.
 bool IsEven(const TileEnergy& energy);
 
 // The largest magnitude, or NaN if there is one.
 float LargestMagnitude(const float* values, int64_t count);
+float LargestHeeded(const float* values, const float* heeded, int64_t count);
 
 // The results of a tile that must be computed directly, a bit for each in reading order. `magnitudes` has the largest
-// of each of the tile's pixels.
-uint16_t UnsoundResults(const WinogradTransforms& transforms, const float* magnitudes);
+// of each of the tile's pixels, and `heeded` the largest in the channels that are heeded.
+uint16_t UnsoundResults(const WinogradTransforms& transforms, const float* magnitudes, const float* heeded);
 
 }  // namespace runnel::simd

@@ -162,11 +162,11 @@ HWY_INLINE void TransformBlock(const Line& transform, const Load& load, const St
 
 // Planes are in the order of the stores, so the output's transform meets each block transposed.
 template <int kDown, int kAcross, int kHeight, int kWidth>
-void TransformInput(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride,
-                    TileEnergy& energy) {
+void TransformInput(const float* const* pixels, const float* heeded, int64_t channels, float* planes,
+                    int64_t plane_stride, TileEnergy& energy) {
   // Two tiles along, since the hardware does not follow so many short streams.
   const auto ahead = static_cast<uintptr_t>(8 * channels * sizeof(float));
-  // The four core pixels, and all the others in two chains.
+  // The four core pixels, and all the pixels in two chains.
   Floats squares[6];
   RUNNEL_UNROLL(i, 6) squares[i] = Splat(0);
   constexpr auto kCoreIndex = [](int i, int window, int points) {
@@ -180,8 +180,10 @@ void TransformInput(const float* const* pixels, int64_t channels, float* planes,
       const Floats v = lanes.Load(pixel);
       const int down = kCoreIndex(y, kHeight, kDown);
       const int across = kCoreIndex(x, kWidth, kAcross);
-      Floats& sum = squares[down >= 0 && across >= 0 ? 2 * down + across : 4 + (x + y) % 2];
-      sum = hn::MulAdd(v, v, sum);
+      Floats& whole = squares[4 + (x + y) % 2];
+      whole = hn::MulAdd(v, v, whole);
+      if (down >= 0 && across >= 0)
+        squares[2 * down + across] = hn::MulAdd(v * lanes.Load(heeded + c), v, squares[2 * down + across]);
       return v;
     };
     const auto store = [&](int /*y*/, int /*x*/, Floats v) RUNNEL_INLINE {
@@ -191,7 +193,7 @@ void TransformInput(const float* const* pixels, int64_t channels, float* planes,
     TransformBlock<kDown, kAcross, kDown, kAcross>(
         [](const auto& from, auto& to) RUNNEL_INLINE { InputLine(from, to); }, load, store);
   });
-  energy.whole += SumOf((squares[0] + squares[1]) + (squares[2] + squares[3]) + (squares[4] + squares[5]));
+  energy.whole += SumOf(squares[4] + squares[5]);
   RUNNEL_UNROLL(i, 4) energy.core[i] += SumOf(squares[(kDown > 1 ? i & 2 : 0) + (kAcross > 1 ? i & 1 : 0)]);
 }
 

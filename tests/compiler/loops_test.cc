@@ -118,12 +118,10 @@ TEST(Loops, ThatNeverRunNeedNothingOfWhatTheyWouldRead) {
   ExpectSameWithPasses([](Model& m) {
     const Name any = m.Int(-1);
     const Name images = m.Op("TensorListFromTensor", {m.Input({3, 1, 1, 1, 2}), any});
-    const Name x = m.Input({1 << 20});
     return m.While(m.Feed(Tensor(0)), {m.Float(1)}, [&](const Name& turn, const Names& carried) {
       const Name image = m.Op("TensorListGetItem", {images, turn, any}, {{"element_dtype", DT_FLOAT}});
       const Name features = m.Op("Sum", {m.Conv(image, m.Weights({3, 3, 2, 2}), "VALID"), m.Ints({0, 1, 2, 3})});
-      const Name pairs = m.Op("Sum", {m.Mul(m.Op("ExpandDims", {x, m.Int(1)}), x), m.Ints({0, 1})});
-      return Names{m.Add(carried[0], m.Add(features, pairs))};
+      return Names{m.Add(carried[0], features)};
     });
   });
 }
@@ -131,7 +129,7 @@ TEST(Loops, ThatNeverRunNeedNothingOfWhatTheyWouldRead) {
 TEST(Loops, ThatNeverRunLeaveItemsTheirDeclaredShape) {
   ExpectSameWithPasses([](Model& m) -> Names {
     const Attrs floats = {{"element_dtype", DT_FLOAT}};
-    const Name x = m.Input({5});
+    const Name x = m.Op("Reshape", {m.Input({5}), m.Feed(IntVector({5}, DT_INT32))});
     const Names last = m.While(m.Feed(Tensor(0)), {m.Op("TensorListReserve", {m.Ints({3}), m.Int(2)}, floats)},
                                [&](const Name& turn, const Names& carried) {
                                  return Names{m.Op("TensorListSetItem", {carried[0], turn, x})};

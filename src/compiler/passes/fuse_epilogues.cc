@@ -10,12 +10,13 @@
 
 #include "compiler/passes/linear_program.h"
 #include "compiler/passes/passes.h"
+#include "ops/stored_weight.h"
 
 namespace runnel::ir {
 namespace {
 
-// Whether each output of a convolution adds up several weights that have all their digits, as trained ones do. Hand-made
-// filters have whole numbers, or one weight many times, and what follows them may rely on exact sums.
+// Whether each output of a convolution adds up several weights that have all their digits, as trained ones do.
+// Hand-made filters have whole numbers, or one weight many times, and what follows them may rely on exact sums.
 bool HasInexactSums(const Op& conv) {
   // Longer sums take so much longer than their epilogue that it does not matter.
   constexpr int64_t kLongestSum = 640;
@@ -24,7 +25,8 @@ bool HasInexactSums(const Op& conv) {
   const int64_t count = filter.shape.num_elements();
   if (!filter.is_constant() || conv.as<Conv>()->op.kind == ConvOp::Kind::kTransposed || count > kLongestSum * columns)
     return false;
-  const float* weights = filter.constant->base<float>();
+  const Tensor plain = PlainValue(*filter.constant);
+  const float* weights = plain.base<float>();
   for (int64_t column = 0; column < columns; ++column) {
     uint32_t first_digits = 0;
     bool has_two = false;

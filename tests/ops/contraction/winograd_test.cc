@@ -79,6 +79,14 @@ TEST(Winograd, AnOddPixelStaysInItsWindows) {
   }
 }
 
+TEST(Winograd, AChannelThatIsIgnoredHidesNoHole) {
+  const auto pixels = [](int64_t y, int64_t x, int64_t channel, float random) {
+    return channel == 0 ? 1 : InHole(y, x) ? 0 : random;
+  };
+  const auto taps = [](int64_t, int64_t, int64_t i, float random) { return i < kChannels ? 0 : random; };
+  ExpectOwnErrors(pixels, taps, 3e-5);
+}
+
 TEST(Winograd, CountsAreExact) {
   const auto mask = [](int64_t y, int64_t x, int64_t, float random) {
     return InHole(y, x) || random > 0.5 ? 0.0F : 1.0F;
