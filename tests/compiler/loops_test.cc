@@ -129,7 +129,7 @@ TEST(Loops, ThatNeverRunNeedNothingOfWhatTheyWouldRead) {
 TEST(Loops, ThatNeverRunLeaveItemsTheirDeclaredShape) {
   ExpectSameWithPasses([](Model& m) -> Names {
     const Attrs floats = {{"element_dtype", DT_FLOAT}};
-    const Name x = m.Op("Reshape", {m.Input({5}), m.Feed(IntVector({5}, DT_INT32))});
+    const Name x = m.Op("Slice", {m.Input({9}), m.Ints({0}), m.Feed(IntVector({5}, DT_INT32))});
     const Names last = m.While(m.Feed(Tensor(0)), {m.Op("TensorListReserve", {m.Ints({3}), m.Int(2)}, floats)},
                                [&](const Name& turn, const Names& carried) {
                                  return Names{m.Op("TensorListSetItem", {carried[0], turn, x})};
