@@ -6,7 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from signatures import DATA_TYPES, FLAGS, Arg, Attr, Op, read_table
+from signatures import DATA_TYPES, FLAGS, TABLE, TEXT_TABLE, Arg, Attr, Op, read_table
 
 
 def varint(value: int) -> bytes:
@@ -76,7 +76,7 @@ def op_def(op: Op) -> bytes:
 
 
 def main() -> None:
-    entries = [op_def(op) for op in read_table()]
+    entries = [op_def(op) for op in read_table((TABLE, TEXT_TABLE))]
     literals = "\n".join('"' + "".join(f"\\{byte:o}" for byte in entry) + '"' for entry in entries)
     starts = ", ".join(map(str, accumulate(map(len, entries), initial=0)))
     Path(sys.argv[1]).write_text(

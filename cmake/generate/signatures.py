@@ -10,6 +10,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 TABLE = ROOT / "src/graph/op_signatures.txt"
+TEXT_TABLE = ROOT / "src/graph/text_op_signatures.txt"
 
 # From "float" to the number of DT_FLOAT.
 DATA_TYPES = {
@@ -97,7 +98,7 @@ class Op:
     @staticmethod
     def parse(line: str) -> Op:
         call, attrs, flags = [*line.split(" | "), "", ""][:3]
-        name, inputs, outputs = _groups(r"(\w+)\((.*)\) -> \((.*)\)", call)
+        name, inputs, outputs = _groups(r"([\w>]+)\((.*)\) -> \((.*)\)", call)
         removed = re.search(r"removed_in=(\d+)", flags)
         return Op(
             name,
@@ -121,5 +122,5 @@ def read_lines(path: Path) -> list[str]:
     return [line for line in path.read_text().splitlines() if line and not line.startswith("#")]
 
 
-def read_table() -> list[Op]:
-    return sorted(map(Op.parse, read_lines(TABLE)), key=lambda op: op.name)
+def read_table(paths: tuple[Path, ...] = (TABLE,)) -> list[Op]:
+    return sorted((Op.parse(line) for path in paths for line in read_lines(path)), key=lambda op: op.name)

@@ -54,27 +54,10 @@ const std::vector<Character>& Decoder::Decode(std::string_view text) {
   return characters_;
 }
 
-// utf8proc cannot say how long a malformed sequence is.
 void Decoder::DecodeUtf8(std::string_view text) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
   for (size_t at = 0; at < text.size();) {
     const auto start = static_cast<int64_t>(at);
-    const uint8_t lead = bytes[at++];
-    if (lead < 0xC2 || lead > 0xF4) {
-      characters_.push_back({lead < 0x80 ? lead : kMalformed, start});
-      continue;
-    }
-    int missing = lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
-    int32_t code = lead & (0x3F >> missing);
-    // The second byte's range rules out overlong forms, surrogates and code points beyond the last.
-    uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    for (; missing > 0 && at < text.size() && bytes[at] >= low && bytes[at] <= high; --missing) {
-      code = code << 6 | (bytes[at++] & 0x3F);
-      low = 0x80;
-      high = 0xBF;
-    }
-    characters_.push_back({missing == 0 ? code : kMalformed, start});
+    characters_.push_back({ReadUtf8(text, at), start});
   }
 }
 

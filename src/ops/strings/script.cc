@@ -1,5 +1,7 @@
 // The script of a code point. RE2 knows which characters belong to which.
 
+#include "ops/strings/script.h"
+
 #include <re2/re2.h>
 #include <re2/set.h>
 
@@ -17,7 +19,6 @@ struct Script {
 };
 
 constexpr int32_t kInvalidScript = -1;
-constexpr int32_t kUnknownScript = 103;
 constexpr Script kScripts[] = {{0, "Common"},
                                {1, "Inherited"},
                                {2, "Arabic"},
@@ -204,20 +205,9 @@ class ScriptFinder {
 };
 
 Kernel UnicodeScript(KernelContext& node) {
-  // Text repeats few characters, so recent answers are kept by the low bits of their code points.
-  struct Answer {
-    int32_t code = -1;
-    int32_t script = kInvalidScript;
-  };
-  constexpr uint32_t kRemembered = 1024;
-  auto finder = node.Derived<ScriptFinder>({}, "scripts", [] { return std::make_shared<const ScriptFinder>(); });
-  return [finder, answers = std::vector<Answer>(kRemembered), matches = std::vector<int>()](KernelContext& k) mutable {
+  return [script_of = ScriptLookup(node)](KernelContext& k) {
     int32_t* out = k.output(0).base<int32_t>();
-    for (const int32_t code : k.input(0).values<int32_t>()) {
-      Answer& answer = answers[static_cast<uint32_t>(code) % kRemembered];
-      if (answer.code != code) answer = {code, finder->ScriptOf(code, matches)};
-      *out++ = answer.script;
-    }
+    for (const int32_t code : k.input(0).values<int32_t>()) *out++ = script_of(code);
   };
 }
 
@@ -225,4 +215,20 @@ const OpRecord kOps[] = {{.name = "UnicodeScript", .shape = UnchangedShape, .pre
 const OpFamily kFamily(kOps);
 
 }  // namespace
+
+std::function<int32_t(int32_t)> ScriptLookup(KernelContext& node) {
+  // Text repeats few characters, so recent answers are kept by the low bits of their code points.
+  struct Answer {
+    int32_t code = -1;
+    int32_t script = kInvalidScript;
+  };
+  constexpr uint32_t kRemembered = 1024;
+  auto finder = node.Derived<ScriptFinder>({}, "scripts", [] { return std::make_shared<const ScriptFinder>(); });
+  return [finder, answers = std::vector<Answer>(kRemembered), matches = std::vector<int>()](int32_t code) mutable {
+    Answer& answer = answers[static_cast<uint32_t>(code) % kRemembered];
+    if (answer.code != code) answer = {code, finder->ScriptOf(code, matches)};
+    return answer.script;
+  };
+}
+
 }  // namespace runnel

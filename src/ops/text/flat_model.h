@@ -1,0 +1,144 @@
+#pragma once
+
+// The models of the Fast ops: FlatBuffers that hold double-array tries. They are read where they lie. Their bytes are
+// foreign, so every read is checked, and one that leaves the model is INVALID_ARGUMENT.
+
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace runnel {
+
+inline void RequireSoundModel(bool holds) {
+  Require(holds, "the serialized tokenizer model is damaged, or is one for another op");
+}
+
+template <class T>
+T ModelScalar(std::string_view bytes, size_t offset) {
+  RequireSoundModel(offset <= bytes.size() && sizeof(T) <= bytes.size() - offset);
+  T value;
+  std::memcpy(&value, bytes.data() + offset, sizeof value);
+  return value;
+}
+
+template <class T>
+class FlatVector {
+ public:
+  explicit FlatVector(std::string_view bytes) : bytes_(bytes) {}
+  size_t size() const { return bytes_.size() / sizeof(T); }
+  T operator[](uint32_t i) const { return ModelScalar<T>(bytes_, i * sizeof(T)); }
+
+ private:
+  std::string_view bytes_;
+};
+
+// Fields go by their numbers in the schema. A vector, string or table that is absent reads as an empty one.
+class FlatTable {
+ public:
+  // The root table.
+  explicit FlatTable(std::string_view model) : FlatTable(model, ModelScalar<uint32_t>(model, 0)) {}
+
+  template <class T>
+  T Scalar(int field, T fallback = {}) const {
+    const size_t at = Locate(field);
+    return at == 0 ? fallback : ModelScalar<T>(model_, at);
+  }
+  bool Flag(int field) const { return Scalar<uint8_t>(field) != 0; }
+  std::string_view String(int field) const { return Elements(Locate(field), 1); }
+  template <class T>
+  FlatVector<T> Vector(int field) const {
+    return FlatVector<T>(Elements(Locate(field), sizeof(T)));
+  }
+  FlatTable Table(int field) const {
+    const size_t at = Locate(field);
+    return {model_, at == 0 ? 0 : Follow(at)};
+  }
+  // The string of a token's id, from a vector of strings.
+  std::string_view Piece(int field, int64_t id) const {
+    const std::string_view links = Elements(Locate(field), sizeof(uint32_t));
+    const auto count = static_cast<int64_t>(links.size() / sizeof(uint32_t));
+    Require(id >= 0 && id < count, "the id {} is not in the vocabulary of {} pieces", id, count);
+    return Elements(links.data() - model_.data() + id * sizeof(uint32_t), 1);
+  }
+
+ private:
+  FlatTable(std::string_view model, size_t start) : model_(model), start_(start) {}
+
+  size_t Follow(size_t link) const { return link + ModelScalar<uint32_t>(model_, link); }
+
+  // Where a field lies, or 0. A table starts with the distance back to its list of offsets, which follow two sizes.
+  size_t Locate(int field) const {
+    if (start_ == 0) return 0;
+    const size_t list = start_ - ModelScalar<int32_t>(model_, start_);
+    const size_t entry = 4 + 2 * field;
+    if (entry >= ModelScalar<uint16_t>(model_, list)) return 0;
+    const size_t offset = ModelScalar<uint16_t>(model_, list + entry);
+    return offset == 0 ? 0 : start_ + offset;
+  }
+
+  std::string_view Elements(size_t link, size_t element_size) const {
+    if (link == 0) return {};
+    const size_t at = Follow(link);
+    const size_t bytes = ModelScalar<uint32_t>(model_, at) * element_size;
+    RequireSoundModel(bytes <= model_.size() - at - sizeof(uint32_t));
+    return model_.substr(at + sizeof(uint32_t), bytes);
+  }
+
+  std::string_view model_;
+  size_t start_;
+};
+
+// A trie in the format of Darts-clone. A node is the index of its unit, and the root is 0.
+class DoubleArray {
+ public:
+  explicit DoubleArray(FlatVector<uint32_t> units) : units_(units) {}
+
+  // Moves `node` along the bytes, or returns false and leaves it.
+  bool Descend(uint32_t& node, std::string_view bytes) const {
+    uint32_t at = node;
+    for (const uint8_t byte : bytes) {
+      at = Children(at) ^ byte;
+      if ((units_[at] & (kIsValue | 0xFF)) != byte) return false;
+    }
+    node = at;
+    return true;
+  }
+  bool HasValue(uint32_t node) const { return (units_[node] & kHasValue) != 0; }
+  uint32_t Value(uint32_t node) const { return units_[Children(node)] & ~kIsValue; }
+
+  // Calls visit(length, value) for each key that `text` starts with, shortest first.
+  template <class Visit>
+  void ForPrefixes(std::string_view text, const Visit& visit) const {
+    if (units_.size() == 0) return;
+    uint32_t node = 0;
+    for (size_t i = 0; i < text.size() && Descend(node, {&text[i], 1}); ++i) {
+      RequireSoundModel(i < kLongestKey);
+      if (HasValue(node)) visit(i + 1, Value(node));
+    }
+  }
+
+  // For code that reads the trie unchecked: no step leaves it, and no value reaches `limit`.
+  void Verify(size_t limit) const {
+    for (uint32_t node = 0; node < units_.size(); ++node) {
+      if (node > 0 && (units_[node] & kIsValue) != 0) continue;
+      RequireSoundModel((Children(node) | 0xFF) < units_.size() && (!HasValue(node) || Value(node) < limit));
+    }
+  }
+
+ private:
+  static constexpr uint32_t kIsValue = 1U << 31;
+  static constexpr uint32_t kHasValue = 1U << 8;
+  // A trie with a cycle would otherwise take quadratic time.
+  static constexpr size_t kLongestKey = 8192;
+
+  uint32_t Children(uint32_t node) const {
+    const uint32_t unit = units_[node];
+    return node ^ (unit >> 10 << ((unit & 1U << 9) != 0 ? 8 : 0));
+  }
+
+  FlatVector<uint32_t> units_;
+};
+
+}  // namespace runnel
