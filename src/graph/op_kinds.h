@@ -29,9 +29,12 @@ inline bool IsMutableTableOp(std::string_view op) {
 // The op that `op` is the reference or the stateless form of, or else `op` itself.
 inline std::string_view PlainForm(std::string_view op) {
   static constexpr std::pair<std::string_view, std::string_view> kForms[] = {
-      {"RefIdentity", "Identity"}, {"RefSwitch", "Switch"},   {"RefMerge", "Merge"},
-      {"RefEnter", "Enter"},       {"RefExit", "Exit"},       {"RefNextIteration", "NextIteration"},
-      {"StatelessIf", "If"},       {"StatelessCase", "Case"}, {"StatelessWhile", "While"}};
+      {"RefIdentity", "Identity"}, {"RefSwitch", "Switch"},
+      {"RefMerge", "Merge"},       {"RefEnter", "Enter"},
+      {"RefExit", "Exit"},         {"RefNextIteration", "NextIteration"},
+      {"StatelessIf", "If"},       {"StatelessCase", "Case"},
+      {"StatelessWhile", "While"}, {"XlaIf", "If"},
+      {"XlaWhile", "While"}};
   for (const auto& [form, plain] : kForms) {
     if (op == form) return plain;
   }

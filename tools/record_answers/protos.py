@@ -52,9 +52,14 @@ class Graph:
                 self._add(source.node)
         for other in (*node.controls, *filter(None, [node.initializer])):
             self._add(other)
+        self._add_functions(node)
+
+    def _add_functions(self, node: Node) -> None:
         for value in node.attrs.values():
-            items = value if isinstance(value, list) else [value]
-            self.functions.update({item.name: item for item in items if isinstance(item, Function)})
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, Function):
+                    self.functions[item.name] = item
+                    self.functions.update(Graph(result.node for result in item.results).functions)
 
     def tensor_name(self, source: Output | Array) -> str:
         if isinstance(source, Output):
@@ -74,7 +79,7 @@ class Graph:
     def node_def(self, node: Node, name: str) -> Any:
         inputs = [self.tensor_name(source) for source in node.inputs]
         inputs += ["^" + self.names[control] for control in node.controls]
-        kinds = {attr.name: attr.type for attr in signature(node.op).attr}
+        kinds = {"_XlaMustCompile": "bool"} | {attr.name: attr.type for attr in signature(node.op).attr}
         # Handles without a name would all be one variable.
         attrs = {"shared_name": name, **node.attrs} if node.op == "VarHandleOp" else node.attrs
         values = {key: _attr_value(kinds[key], value) for key, value in attrs.items()}
@@ -93,6 +98,7 @@ class Graph:
         graph = tf.compat.v1.GraphDef()
         while len(graph.node) < len(self.names):
             node, name = list(self.names.items())[len(graph.node)]
+            self._add_functions(node.stand_in or node)
             graph.node.append(self.node_def(node.stand_in or node, name))
         for name, value in self.inputs.items():
             hole = op.Placeholder(dtype=type_of(value), shape=value.shape if with_shapes else None)

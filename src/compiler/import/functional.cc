@@ -5,6 +5,7 @@
 #include "base/stack.h"
 #include "compiler/import/import.h"
 #include "compiler/import/importer.h"
+#include "compiler/import/stablehlo.h"
 #include "gradients/gradients.h"
 #include "graph/attr_conversion.h"
 #include "graph/implementations.h"
@@ -92,6 +93,15 @@ Returned AddPlainCall(Importer& importer, const FunctionAttr& function, const So
   return WithEffects(importer.tasks, importer.AddCall(function, site, &node.output_types), whole);
 }
 
+// A module declares its effects, so whatever no result needs can be left out, wherever the node stands. That matters
+// because an export from JAX often computes gradients that nothing reads.
+Returned AddModuleCall(Importer& importer, const SourceNode& node, const CallSite& site) try {
+  const FunctionAttr module{std::string(kModuleFunction), std::make_shared<Attrs>(node.attrs)};
+  return AddPlainCall(importer, module, node, site, Setting::kGraph, false);
+} catch (...) {
+  RethrowWithContext(Format("node '{}' ({})", site.name, node.op));
+}
+
 Returned AddBranches(Importer& importer, const SourceNode& node, const CallSite& site,
                      Span<const FunctionAttr> branches, BranchMode mode) {
   Tasks& tasks = importer.tasks;
@@ -173,7 +183,12 @@ Returned AddWhile(Importer& importer, const SourceNode& node, const CallSite& si
 }
 
 // A call that is made at run time.
-Returned AddLateCall(Importer& importer, const FunctionAttr& function, const CallSite& site, const Source& source) {
+Returned AddLateCall(Importer& importer, FunctionAttr function, const CallSite& site, const Source& source) {
+  if (importer.is_for_xla) {
+    Attrs attrs = function.attrs != nullptr ? *function.attrs : Attrs();
+    attrs.Set(kMustCompileAttr, true);
+    function.attrs = std::make_shared<const Attrs>(std::move(attrs));
+  }
   Tasks& tasks = importer.tasks;
   const Task call = importer.task = tasks.Add();
   tasks.Link(call, site.start);
@@ -198,7 +213,8 @@ Returned AddLateCall(Importer& importer, const FunctionAttr& function, const Cal
 
 bool Importer::IsFunctional(const SourceNode& node) {
   return node.calls_function || node.is("PartitionedCall") || node.is("StatefulPartitionedCall") ||
-         node.is("SymbolicGradient") || node.is_any("If") || node.is_any("Case") || node.is_any("While");
+         node.is("SymbolicGradient") || node.is(kModuleFunction) || node.is_any("If") || node.is_any("Case") ||
+         node.is_any("While");
 }
 
 Returned Importer::AddFunctional(const SourceNode& node, const CallSite& site, bool is_read) {
@@ -208,6 +224,7 @@ Returned Importer::AddFunctional(const SourceNode& node, const CallSite& site, b
                         node, site, whole);
   }
   if (node.is("SymbolicGradient")) return AddPlainCall(*this, GradientOf(*this, node, site.name), node, site, whole);
+  if (node.is(kModuleFunction)) return AddModuleCall(*this, node, site);
   if (node.is_any("While")) return AddWhile(*this, node, site);
   if (node.is_any("Case")) return AddBranches(*this, node, site, node.attrs.Functions("branches"), BranchMode::kIndex);
   if (node.is_any("If")) {
@@ -241,7 +258,9 @@ Returned Importer::AddCall(const FunctionAttr& function, const CallSite& site,
   calls.push_back(&body);
   CallSite inlined = site;
   inlined.name += '/';
+  const bool was_for_xla = std::exchange(is_for_xla, is_for_xla || body.source.is_for_xla);
   Returned returned = Instance(*this, body, inlined).Add();
+  is_for_xla = was_for_xla;
   calls.pop_back();
   return returned;
 }

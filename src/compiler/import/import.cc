@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "base/stack.h"
+#include "compiler/import/formulas.h"
 #include "compiler/import/importer.h"
+#include "compiler/import/pipelines.h"
 #include "ops/stored_inputs.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel::ir {
 namespace {
@@ -13,7 +16,24 @@ namespace {
 bool IsAlias(const SourceNode& node) {
   return node.is_any("Identity") || node.is("IdentityN") || node.is("StopGradient") || node.is("PreventGradient") ||
          node.is("LoopCond") || node.is_any("Enter") || node.is_any("Exit") || node.is("NoOp") ||
-         node.is("ControlTrigger");
+         node.is("ControlTrigger") || node.is("XlaSharding") || node.is("XlaOptimizationBarrier");
+}
+
+// Whether XLA would compile the node so that it takes any index. It checks those of a slice where it can work them out
+// from the arguments, which is taken to be everywhere but in a loop.
+bool TakesAnyIndex(const SourceNode& node, bool is_in_loop) {
+  if (node.is("Slice") || node.is("StridedSlice")) return is_in_loop;
+  return node.op.find("Gather") != std::string_view::npos || node.op.find("Scatter") != std::string_view::npos ||
+         node.op.starts_with("UnsortedSegment") || node.is("TensorListGetItem") || node.is("TensorListSetItem");
+}
+
+// Whether the node gives a variable the value that it has. Keras on JAX does that to each of a model's statistics,
+// which would keep them from counting as constants.
+bool AssignsItsOwnValue(Importer& importer, const SourceNode& node, Span<Value* const> inputs) {
+  if (!node.is("AssignVariableOp")) return false;
+  const Op* read = inputs[1]->producer;
+  return importer.fresh_reads.contains(read) && read->inputs[0] == inputs[0] &&
+         read->region == &importer.conditions.region();
 }
 
 // A value for a tensor that nothing reads.
@@ -24,6 +44,11 @@ Value* Filler(Program& program, DataType type) { return program.Constant(Tensor(
 Op* Importer::AddKernel(OpInstance instance, Span<Value* const> inputs, Condition when) {
   Op* op = program.Insert(conditions.region(), nullptr, std::move(instance), inputs, conditions.Guard(when));
   tasks.Assign(op, task);
+  if (op->is("ReadVariableOp")) {
+    fresh_reads.insert(op);
+  } else if (!op->is_pure() && !op->has(kReadOnly) && !op->is("Assert")) {
+    fresh_reads.clear();
+  }
   return op;
 }
 
@@ -205,6 +230,8 @@ void Instance::AddNode(int at, Condition base) {
     const std::vector<Condition> ways = conditions.Branch(Output(node.inputs[1]).alive, inputs[1], mode, count, name);
     SetOutputs(at, std::vector(count, inputs[0]), when);
     for (int way = 0; way < count; ++way) Output({at, way}).alive = conditions.Both(when, ways[way]);
+  } else if (AssignsItsOwnValue(importer_, node, inputs)) {
+    SetOutputs(at, {}, when);
   } else if (Importer::IsFunctional(node)) {
     AddFunctional(at, name, inputs, when);
   } else {
@@ -212,14 +239,24 @@ void Instance::AddNode(int at, Condition base) {
     if (node.is("AssignVariableOp") && inputs[1]->producer != nullptr && inputs[1]->producer->is("_ReadReference"))
       inputs[1] =
           importer_.AddKernel({FindOpRecord("DeepCopy"), name, {}, {}, {inputs[1]->type}}, {inputs[1]}, when)->output();
+    if (node.op.starts_with("Xla")) AttachFormulas(importer_.graph, node.attrs, importer_.constants);
     const bool names_function = NamesFunction(node.attrs);
     const auto take = [&]<class T>(T& part) { return body_.is_disposable ? std::move(part) : T(part); };
     Op* op = importer_.AddKernel({node.record != nullptr ? node.record : MissingRecord(node.op), std::move(name),
                                   take(node.attrs), take(node.input_types), take(node.output_types)},
                                  inputs, when);
+    if (importer_.is_for_xla && TakesAnyIndex(node, op->region->loop != nullptr))
+      op->attrs.Set(xla::kLenientAttr, true);
     // Passes count on a pure op to have a result, which an Unpack into no parts has not.
     const bool only_checks = op->outputs.empty() && !op->inputs.empty();
     if (node.stateful || only_checks || names_function) op->flags |= kStateful;
+    if (names_function) importer_.fresh_reads.clear();
+    if (IsPipelineOp(node.op)) {
+      std::optional<bool>& may_assign = importer_.pipelines_may_assign;
+      // Datasets that were made eagerly are in no graph.
+      if (!may_assign) may_assign = setting_ == Setting::kEager || PipelinesMayAssign(importer_.graph);
+      op->attrs.Set(kPipelineAssignsAttr, *may_assign);
+    }
     SetOutputs(at, op->outputs, when);
     added_[at].op = op;
   }
@@ -232,7 +269,9 @@ void Instance::AddFunctional(int at, const std::string& name, Span<Value* const>
     arguments.push_back({inputs[i], when, inputs[i]->type, Output(node.inputs[i]).task});
   const Task start = importer_.tasks.Add();
   LinkInputs(start, at, false);
+  const bool was_for_xla = std::exchange(importer_.is_for_xla, importer_.is_for_xla || AsksForXla(node.attrs));
   const Returned returned = importer_.AddFunctional(node, {name, arguments, when, start, setting_}, added_[at].is_read);
+  importer_.is_for_xla = was_for_xla;
   importer_.tasks.Link(TaskOf(at), returned.effects);
   added_[at].ran = when;
   for (int i = 0; i < std::ssize(returned.results); ++i)
@@ -259,6 +298,7 @@ namespace {
 std::unique_ptr<Program> ImportIn(Setting setting, const Graph& graph, Source source, DerivedCache& constants) {
   auto program = std::make_unique<Program>();
   Importer importer(graph, constants, *program);
+  importer.is_for_xla = source.is_for_xla;
   Body body(std::move(source));
   // A loop may have to be added again in its general form.
   body.is_disposable = body.frames.size() == 1;

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -99,9 +100,12 @@ struct Importer {
   Task task{};
   std::vector<std::pair<Op*, Returned>> pruned_calls;  // Those that are not inlined.
   std::optional<GradientFunctions> gradients;
-  std::map<std::string, Body> functions;  // By name and attributes.
-  std::vector<const Body*> calls;         // Being inlined, outermost first.
+  std::map<std::string, Body> functions;     // By name and attributes.
+  std::vector<const Body*> calls;            // Being inlined, outermost first.
+  std::optional<bool> pipelines_may_assign;  // Worked out when the first is met.
+  std::set<const Op*> fresh_reads;           // Of variables, since the last op that may have changed one.
   int nesting = 0;
+  bool is_for_xla = false;  // Within a function that TensorFlow would have XLA compile.
   // Nodes that may yet be inlined, so that functions that each call the next twice cannot blow up.
   int64_t allowance = 20000;
 };

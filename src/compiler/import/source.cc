@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "compiler/import/stablehlo.h"
 #include "graph/attr_conversion.h"
 #include "graph/constant_loan.h"
 #include "graph/function_body.h"
@@ -164,7 +165,12 @@ class FunctionReader {
       : graph_(graph),
         constants_(constants),
         body_(DefinitionOf(graph, function.name), function.attrs.get(),
-              [&graph](const NodeDef& def) { return graph.flib_def().FindOpDef(def.op()); }) {}
+              [&graph](const NodeDef& def) { return graph.flib_def().FindOpDef(def.op()); }) {
+    const auto& own = DefinitionOf(graph, function.name).attr();
+    const auto must_compile = own.find(std::string(kMustCompileAttr));
+    source_.is_for_xla = (must_compile != own.end() && must_compile->second.b()) ||
+                         (function.attrs != nullptr && AsksForXla(*function.attrs));
+  }
 
   Source Read(Effects effects) {
     source_.argument_types = body_.argument_types();
@@ -238,6 +244,11 @@ class FunctionReader {
 
 }  // namespace
 
+bool AsksForXla(const Attrs& attrs) {
+  const Attr* attr = attrs.Find(kMustCompileAttr);
+  return attr != nullptr && attr->kind() == Attr::Kind::kBool && !attr->is_list() && attrs.Bool(kMustCompileAttr);
+}
+
 Source SourceOfGraph(const Graph& graph, Span<const GraphOutput> feeds, Span<const GraphOutput> fetches,
                      Span<const Node* const> targets, DerivedCache& constants) {
   return GraphReader(graph, feeds, constants).Read(fetches, targets);
@@ -248,6 +259,7 @@ Source SourceOfPart(const Graph& graph, const Part& part, DerivedCache& constant
 }
 
 Source SourceOfFunction(const Graph& graph, const FunctionAttr& function, DerivedCache& constants, Effects effects) {
+  if (IsStableHlo(function)) return SourceOfStableHlo(function);
   try {
     return FunctionReader(graph, function, constants).Read(effects);
   } catch (...) {

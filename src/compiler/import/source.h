@@ -58,7 +58,12 @@ struct Source {
   std::vector<int> stateful;
   // Each adds two results: its value, with a reference left unread, and an int32 that is 0 unless it is dead.
   std::vector<SourceOutput> kept;
+  bool is_for_xla = false;  // A function with jit_compile.
 };
+
+// What jit_compile sets, on a function and on its calls.
+inline constexpr std::string_view kMustCompileAttr = "_XlaMustCompile";
+bool AsksForXla(const Attrs& attrs);
 
 // The ops of nodes that stand in for a tensor which nothing reads: one that is alive, and one that is not.
 inline constexpr std::string_view kUnusedOp = "_Unused";

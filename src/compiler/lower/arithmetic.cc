@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/narrow_types.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/matching.h"
 #include "ops/math/elementwise.h"
@@ -120,7 +121,7 @@ void LowerCast(Lowering& l) {
   const DataType from = l.in(0).type;
   const DataType to = l.op.output()->type;
   const auto is_plain = [](DataType type) {
-    return DataTypeIsFloating(type) || DataTypeIsInteger(type) || type == DT_BOOL;
+    return !IsNarrowType(type) && (DataTypeIsFloating(type) || DataTypeIsInteger(type) || type == DT_BOOL);
   };
   if (from == to && !l.in(0).aliases_variable) l.Is(Reshape());
   if (from != to && is_plain(from) && is_plain(to)) l.Is(Cast());
@@ -225,6 +226,7 @@ constexpr LoweringRule kRules[] = {
     {"BatchMatMulV2", LowerBatchMatMul},
     {"BatchMatMulV3", LowerBatchMatMul},
     {"Einsum", LowerEinsum},
+    {"XlaEinsum", LowerEinsum},
 };
 
 }  // namespace

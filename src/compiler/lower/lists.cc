@@ -2,6 +2,7 @@
 // A list's declared element shape is usually partial, so this goes by what is put in.
 
 #include "compiler/lower/lowering.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel::ir {
 namespace {
@@ -77,6 +78,8 @@ void LowerGetItem(Lowering& l) {
   const ListFacts* list = ListWithItems(l, 2);
   if (list == nullptr) return;
   l.Give(*list->item);
+  // What passes make of a read does not move its index into range. A loop's own counter is worth that failure.
+  if (xla::IsLenient(l.op.attrs) && l.in(1).argument_of != l.op.region) return;
   if (l.in(1).rank() == 0) l.Is(ListAccess{Kind::kGetItem});
 }
 

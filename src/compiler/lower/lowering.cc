@@ -33,7 +33,7 @@ Rules AllRules() {
                  {&kSizesRecord, {"", LowerSizes}}};
   using enum ConvOp::Kind;
   for (const ConvOp::Kind kind : {kPlain, kDepthwise, kTransposed}) rules[&ConvRecord(kind)] = {"", LowerCoreConv};
-  for (const auto& family : {ArithmeticRules(), LayerRules(), ListRules(), MoveRules(), VariableRules()}) {
+  for (const auto& family : {ArithmeticRules(), LayerRules(), ListRules(), MoveRules(), VariableRules(), XlaRules()}) {
     for (const LoweringRule& rule : family) {
       const OpRecord* record = FindOpRecord(rule.op);
       if (record == nullptr) Fail(StatusCode::kInternal, "there is a lowering for {}, which has no record", rule.op);

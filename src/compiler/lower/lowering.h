@@ -73,6 +73,7 @@ Span<const LoweringRule> LayerRules();
 Span<const LoweringRule> ListRules();
 Span<const LoweringRule> MoveRules();
 Span<const LoweringRule> VariableRules();
+Span<const LoweringRule> XlaRules();
 
 // The rules for the ops that passes make and others match.
 void LowerCoreMap(Lowering& l);

@@ -132,6 +132,7 @@ Value* RespellDilation(Builder& b, const Op& gather) {
 Value* Respelled(Rewriter& rewriter, Op* op) {
   Builder b(rewriter, op);
   Value* x = op->inputs[0];
+  if (op->type().starts_with("Xla")) return RespellXla(b, *op);
   if (op->is("BiasAdd")) return b.Mapped(Binary::kAdd, x, AlongChannels(b, op->inputs[1], x, true));
   if (op->is("MaxPool") || op->is("AvgPool")) return RespellPool(b, *op);
   if (op->is("Conv2D") || op->is("DepthwiseConv2dNative") || op->is("Conv2DBackpropInput")) return RespellConv(b, *op);

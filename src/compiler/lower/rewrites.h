@@ -2,6 +2,7 @@
 
 // The rewrites that must know TensorFlow's ops by name. Each is in the file of its name.
 
+#include "compiler/lower/builder.h"
 #include "compiler/rewriter.h"
 
 namespace runnel::ir {
@@ -13,5 +14,7 @@ void WidenHalves(Program& program);
 void ArraysToLists(Rewriter& rewriter);
 // Replaces each op whose core is a Spelling, or makes it an opaque kernel.
 void Respell(Rewriter& rewriter);
+// Its part for XLA's ops, in xla.cc. Null if the op is to stay.
+Value* RespellXla(Builder& b, const Op& op);
 
 }  // namespace runnel::ir

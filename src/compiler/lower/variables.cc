@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/import/pipelines.h"
 #include "compiler/lower/builder.h"
 #include "compiler/lower/lowering.h"
 #include "ops/anonymous_name.h"
 #include "ops/evaluate.h"
 #include "ops/stored_weight.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel::ir {
 namespace {
@@ -28,7 +30,11 @@ bool MakesNamedVariable(const Op& op) {
 bool ReachesUnseenVariables(const Op& op) {
   if (op.kind != Op::Kind::kKernel) return false;
   if (op.has(kBlocks) || op.has(kWaitsForRoom)) return true;  // Another run may assign while this one waits.
+  const bool is_pipeline = op.attrs.Has(kPipelineAssignsAttr);
+  if (is_pipeline && op.attrs.Bool(kPipelineAssignsAttr)) return true;
   for (const auto& [name, attr] : op.attrs.entries()) {
+    // A pipeline's functions are then known only to read, also what they have captured.
+    if (is_pipeline && (attr.kind() == Attr::Kind::kFunction || name == "Targuments")) continue;
     if (attr.kind() == Attr::Kind::kFunction) return true;
     if (attr.kind() != Attr::Kind::kType) continue;
     const std::vector<DataType> types = attr.is_list() ? op.attrs.Types(name) : std::vector{op.attrs.Type(name)};
@@ -92,9 +98,9 @@ bool ReplaceRead(Rewriter& rewriter, Op* read, Value* value) {
     rewriter.Forward(read, value);
   } else if (read->is("ResourceGather") && same_type && read->attrs.Int("batch_dims") >= 0) {
     Value* axis = rewriter.Constant(IntScalar(read->attrs.Int("batch_dims"), DT_INT32));
-    rewriter.Forward(
-        read,
-        Builder(rewriter, read).Named("GatherV2", {value, read->inputs[1], axis}, read->attrs.Only({"batch_dims"})));
+    rewriter.Forward(read, Builder(rewriter, read)
+                               .Named("GatherV2", {value, read->inputs[1], axis},
+                                      read->attrs.Only({"batch_dims", xla::kLenientAttr})));
   } else if (read->is("VarIsInitializedOp") || read->is("IsVariableInitialized")) {
     rewriter.Forward(read, rewriter.program().Bool(true));
   } else {

@@ -7,6 +7,7 @@
 #include "ops/array/strided_copy.h"
 #include "ops/op.h"
 #include "ops/variable.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel {
 namespace {
@@ -39,16 +40,27 @@ StridedCopy WriteCopy(DataType type, const TensorShape& whole, const SliceSpec& 
   return {type, spec.count, LayoutOf(spec, whole), source};
 }
 
+// For a lenient node, a slice of a given size is moved until it fits.
+Dims SliceBegin(const NodeContext& node, const Shape& input, Dims begin, const Dims& size) {
+  if (!xla::IsLenient(node.attrs()) || begin.size() != input.rank() || size.size() != input.rank()) return begin;
+  for (int i = 0; i < input.rank(); ++i) {
+    if (begin[i] == kUnknownInt || size[i] == -1) continue;
+    begin[i] = input[i] < 0 || size[i] < 0 ? kUnknownInt : xla::NearestIndex(begin[i], input[i] - size[i] + 1);
+  }
+  return begin;
+}
+
 void SliceShape(ShapeContext& c) {
   const int64_t rank = MergeDims(c.input(1, 1)[0], c.input(2, 1)[0]);
   const Shape input = rank != kUnknownDim && c.input(0).unknown_rank() ? Shape::OfRank(rank) : c.input(0);
   if (input.unknown_rank()) return;
-  c.set_output(0, ResolveSlice(input, *PartialVector(c, 1, input.rank()), *PartialVector(c, 2, input.rank())).output);
+  const Dims size = *PartialVector(c, 2, input.rank());
+  c.set_output(0, ResolveSlice(input, SliceBegin(c, input, *PartialVector(c, 1, input.rank()), size), size).output);
 }
 
 Kernel PrepareSlice(KernelContext& k) {
-  const Dims begin = IntsOf(k.value(1));
   const Dims size = IntsOf(k.value(2));
+  const Dims begin = SliceBegin(k, k.input(0).shape(), IntsOf(k.value(1)), size);
   const SliceSpec spec = ResolveSlice(k.input(0).shape(), begin, size);
   Require(spec.output.IsFullyDefined() && std::count(begin.begin(), begin.end(), kUnknownInt) == 0,
           "begin {} and size {} are outside shape {}", begin, size, k.input(0).shape());

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel {
 namespace {
@@ -119,7 +120,9 @@ SliceSpec ResolveStridedSlice(const Shape& input, const Dims& begin, const Dims&
     } else if (kind == SliceEntry::Kind::kNewAxis) {
       output.push_back(1);
     } else if (kind == SliceEntry::Kind::kIndex) {
-      take(ResolveIndex(input[axis], begin[i], strides[i], axis), false);
+      const bool clamps = xla::IsLenient(attrs) && begin[i] != kUnknownInt && input[axis] > 0;
+      const int64_t index = clamps ? std::clamp(begin[i], -input[axis], input[axis] - 1) : begin[i];
+      take(ResolveIndex(input[axis], index, strides[i], axis), false);
     } else {
       Require(strides[i] != 0, "strides[{}] must not be zero", i);
       const auto bound = [](bool is_open, int64_t value) { return is_open ? std::nullopt : std::optional(value); };

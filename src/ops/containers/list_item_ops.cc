@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/containers/list_support.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel {
 namespace {
@@ -134,17 +135,18 @@ void PopBack(KernelContext& k) {
 
 void PopBackGradient(GradientContext& g) { g.set(0, g.Op("TensorListPushBack", {g.grad(0), g.grad(1)})); }
 
-void RequireIndex(const TensorList& list, int64_t index) {
+int64_t ItemIndex(const KernelContext& k, const TensorList& list) {
+  int64_t index = k.input(1).item<int32_t>();
+  if ((index < 0 || index >= list.size()) && xla::IsLenient(k.attrs())) index = xla::NearestIndex(index, list.size());
   Require(index >= 0 && index < list.size(), "there is no item {} in a list of {} items", index, list.size());
+  return index;
 }
 
 void GetItemShape(ShapeContext& c) { c.set_output(0, MergeShapes(DeclaredItemShape(c, 0), ElementShapeInput(c, 2))); }
 
 void GetItem(KernelContext& k) {
   const TensorList& list = ListInput(k, k.output_type(0));
-  const int64_t index = k.input(1).item<int32_t>();
-  RequireIndex(list, index);
-  const Tensor& item = list.items[index];
+  const Tensor& item = list.items[ItemIndex(k, list)];
   if (TensorList::IsSet(item)) return SetCheckedOutput(k, 0, item);
   SetZero(k.output(0, FullItemShape(list, k.output_shape(0))));
 }
@@ -160,9 +162,9 @@ Kernel PrepareSetItem(KernelContext& k) {
     Tensor handle = k.TakeInput(0);
     TensorList& list = UnsharedList(handle, item.dtype());
     if (grows && index >= list.size()) list.Resize(index + 1);
-    RequireIndex(list, index);
+    const int64_t place = ItemIndex(k, list);
     RequireFits(list, item.shape());
-    list.items.Set(index, std::move(item));
+    list.items.Set(place, std::move(item));
     k.set_output(0, std::move(handle));
   };
 }

@@ -112,6 +112,8 @@ const OpRecord kOps[] = {
     {.name = "StatelessCase", .shape = DeclaredShapes, .run = Case},
     {.name = "While", .shape = WhileShape, .run = While},
     {.name = "StatelessWhile", .shape = WhileShape, .run = While},
+    {.name = "XlaIf", .shape = NoShapes, .run = If},
+    {.name = "XlaWhile", .shape = NoShapes, .run = While},
     {.name = "For", .shape = NoShapes, .run = For},
     {.name = "ToBool", .shape = ScalarShapes, .run = ToBool, .gradient = ZeroGradient},
     {.name = "FakeParam", .shape = FakeParamShape, .run = FakeParam},

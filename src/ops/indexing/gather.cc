@@ -7,6 +7,7 @@
 #include "ops/indexing/rows.h"
 #include "ops/op.h"
 #include "ops/variable.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel {
 namespace {
@@ -68,8 +69,17 @@ void GatherShape(ShapeContext& c) {
   c.set_output(0, c.num_inputs() == 3 && !axis ? Shape::OfRank(output.rank()) : output);
 }
 
+// The indices, which for a lenient node are moved into range. They take turns to index axes of these sizes.
+Tensor IndicesOf(const KernelContext& k, Span<const int64_t> limits) {
+  if (!xla::IsLenient(k.attrs())) return k.input(1);
+  Dims indices = IntsOf(k.input(1));
+  for (size_t i = 0; i < indices.size(); ++i) indices[i] = xla::NearestIndex(indices[i], limits[i % limits.size()]);
+  return IntVector(indices, DT_INT64).Reshaped(k.input(1).shape());
+}
+
 void GatherInto(KernelContext& k, Tensor& out, const Tensor& params, const GatherSizes& sizes) {
-  if (out.NumElements() > 0) GatherRows(k.pool(), out, params, CheckedRows(k.input(1), sizes.limit), sizes);
+  if (out.NumElements() > 0)
+    GatherRows(k.pool(), out, params, CheckedRows(IndicesOf(k, {sizes.limit}), sizes.limit), sizes);
 }
 
 Kernel PrepareGather(KernelContext& k) {
@@ -117,7 +127,8 @@ void GatherNdInto(KernelContext& k, Tensor& out, const Tensor& params) {
   const Tensor& indices = k.input(1);
   if (DimProduct(indices.shape(), 0, indices.dims() - 1) == 0) return;
   Require(params.NumElements() > 0, "cannot gather from empty params of shape {}", params.shape());
-  const Dims rows = NdRows(indices, params.shape(), k.attrs());
+  const Shape indexed = params.shape().Sub(0, static_cast<int>(indices.dim_size(-1)));
+  const Dims rows = NdRows(IndicesOf(k, indexed.dim_sizes()), params.shape(), k.attrs());
   if (std::find(rows.begin(), rows.end(), kNoRow) != rows.end()) SetZero(out);
   GatherRows(k.pool(), out, params, rows,
              {.width = DimProduct(params.shape(), static_cast<int>(indices.dim_size(-1)))});

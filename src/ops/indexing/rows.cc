@@ -7,6 +7,7 @@
 #include "base/tensor_util.h"
 #include "ops/array/block_copier.h"
 #include "ops/indexing/combine_loops.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel {
 namespace {
@@ -28,7 +29,7 @@ bool IgnoresBadIndices(const Attrs& attrs) {
   const std::string_view policy = attrs.StringOr("bad_indices_policy", "");
   Require(policy.empty() || policy == "DEFAULT" || policy == "ERROR" || policy == "IGNORE",
           "bad_indices_policy must be DEFAULT, ERROR or IGNORE, not '{}'", policy);
-  return policy == "IGNORE";
+  return policy == "IGNORE" || xla::IsLenient(attrs);
 }
 
 void AssignRows(const RowMerge& merge, const BlockCopier& row) {

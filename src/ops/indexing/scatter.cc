@@ -9,6 +9,7 @@
 #include "ops/indexing/rows.h"
 #include "ops/op.h"
 #include "ops/variable.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel {
 namespace {
@@ -50,7 +51,10 @@ void Scatter(KernelContext& k, Combine how) {
   }
   UpdateVariable(k, [&](Tensor& params, const Tensor& updates) {
     CheckRowUpdates(params.shape(), k.input(1).shape(), updates.shape());
-    const Dims rows = CheckedRows(k.input(1), params.dim_size(0));
+    const Tensor& indices = k.input(1);
+    const Dims rows = xla::IsLenient(k.attrs())
+                          ? NdRows(indices.Reshaped({indices.NumElements(), 1}), params.shape(), k.attrs())
+                          : CheckedRows(indices, params.dim_size(0));
     const int64_t width = DimProduct(params.shape(), 1);
     if (updates.dims() > 0) return ScatterRows(k.pool(), how, params, rows, updates, width);
     if (rows.empty()) return;

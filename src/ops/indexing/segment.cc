@@ -11,6 +11,7 @@
 #include "ops/array/strided_copy.h"
 #include "ops/indexing/rows.h"
 #include "ops/op.h"
+#include "ops/xla/lenient_indices.h"
 
 namespace runnel {
 namespace {
@@ -104,7 +105,9 @@ void Unsorted(KernelContext& k, Reduction reduction) {
   Tensor& out = k.output(0);
   StartSegments(k.pool(), out, reduction, true);
   if (k.input(0).NumElements() == 0) return;
-  const Dims ids = IntsOf(k.input(1));
+  Dims ids = IntsOf(k.input(1));
+  if (xla::IsLenient(k.attrs()))
+    std::ranges::replace_if(ids, [&](int64_t id) { return id >= out.dim_size(0); }, kNoRow);
   const int64_t highest = *std::max_element(ids.begin(), ids.end());
   Require(highest < out.dim_size(0), "the segment id {} is out of range [0, {})", highest, out.dim_size(0));
   ScatterRows(k.pool(), CombineOf(reduction), out, ids, k.input(0), DimProduct(out.shape(), 1));
