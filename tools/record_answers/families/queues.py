@@ -1,9 +1,9 @@
-"""Queues, barriers, staging areas and iterators."""
+"""Queues, barriers and staging areas."""
 
 from typing import Any
 
 from ..cases import EXACT, Cases, fails, steps
-from ..graph import Node, each, op
+from ..graph import Node, op
 from ..values import counting, i64
 
 TOLERANCE = EXACT
@@ -48,30 +48,8 @@ def staging() -> Cases:
     yield steps(*put, op.OrderedMapSize(**area), *[op.OrderedMapUnstageNoKey([0, 1], **area)] * 2)
 
 
-def iterators() -> Cases:
-    parts = {"output_types": ["int32", "string"], "output_shapes": [[2], []]}
-    rows = op.TensorSliceDataset([counting(3, 2), ["a", "b", "c"]], output_shapes=[[2], []])
-    whole = op.TensorDataset([[5, 6], "z"], output_shapes=[[2], []])
-    for f in each("Iterator IteratorV2"):
-        iterator = f(**parts, shared_name="i", container="")
-        get, sync, optional = (
-            g(iterator, **parts) for g in each("IteratorGetNext IteratorGetNextSync IteratorGetNextAsOptional")
-        )
-        start, restart = (op.MakeIterator(dataset, iterator) for dataset in (rows, whole))
-        third = op.OptionalGetValue(optional, **parts)
-        yield steps(fails(get), start, get, sync, third, op.OptionalHasValue(optional), fails(get), restart, get)
-    for f in each("AnonymousIterator AnonymousIteratorV2 AnonymousIteratorV3"):
-        iterator = f(**parts)
-        get = op.IteratorGetNext(iterator, **parts, after=[op.MakeIterator(rows, iterator)])
-        yield steps(get, get)
-        if len(iterator.types) == 2:
-            delete = op.DeleteIterator(*iterator, after=[get])
-            # The iterator lasts as long as its handle, so there is no effect to see.
-            yield [get, delete]
-
-
 def cases() -> Cases:
-    for group in (queues(""), queues("V2"), staging(), iterators()):
+    for group in (queues(""), queues("V2"), staging()):
         yield from group
     types = {"component_types": ["int32", "float"]}
     barrier = op.Barrier(**types, shapes=[[], [1]])

@@ -1,0 +1,65 @@
+#include "compiler/import/pipelines.h"
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "ops/op.h"
+#include "runnel/graph.h"
+#include "runnel/op_registry.h"
+
+namespace runnel::ir {
+namespace {
+
+bool MayAssign(const NodeDef& node) {
+  const OpDef* signature = OpRegistry::Global()->FindOpDef(node.op());
+  if (signature == nullptr || IsPipelineOp(node.op())) return false;
+  const OpRecord* record = FindOpRecord(node.op());
+  const uint32_t flags = record != nullptr ? record->flags : 0;
+  if ((flags & (kBlocks | kWaitsForRoom)) != 0) return true;
+  const auto is_handle = [](const OpDef::ArgDef& arg) { return arg.type() == DT_RESOURCE || arg.is_ref(); };
+  return (flags & kReadOnly) == 0 && std::ranges::any_of(signature->input_arg(), is_handle);
+}
+
+}  // namespace
+
+bool IsPipelineOp(std::string_view op) {
+  return op.find("Dataset") != std::string_view::npos || op.starts_with("IteratorGetNext") || op == "OneShotIterator";
+}
+
+bool PipelinesMayAssign(const Graph& graph) {
+  const FunctionLibraryDefinition& library = graph.flib_def();
+  std::set<const FunctionDef*> seen;
+  std::vector<const FunctionDef*> pending;
+  const auto reach = [&](const std::string& name) {
+    const FunctionDef* function = library.Find(name);
+    if (function != nullptr && seen.insert(function).second) pending.push_back(function);
+  };
+  const auto reach_callees = [&](const NodeDef& node) {
+    reach(node.op());
+    for (const auto& [name, value] : node.attr()) {
+      if (value.has_func()) reach(value.func().name());
+      for (const NameAttrList& function : value.list().func()) reach(function.name());
+    }
+  };
+  for (const Node* node : graph.op_nodes()) {
+    if (IsPipelineOp(node->type_string())) reach_callees(node->def());
+  }
+  for (const std::string& name : library.ListFunctionNames()) {
+    for (const NodeDef& node : library.Find(name)->node_def()) {
+      if (IsPipelineOp(node.op())) reach_callees(node);
+    }
+  }
+  while (!pending.empty()) {
+    const FunctionDef* function = pending.back();
+    pending.pop_back();
+    for (const NodeDef& node : function->node_def()) {
+      if (MayAssign(node)) return true;
+      reach_callees(node);
+    }
+  }
+  return false;
+}
+
+}  // namespace runnel::ir
