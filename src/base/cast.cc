@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/dispatch.h"
+#include "base/narrow_types.h"
 #include "base/tensor_util.h"
 
 namespace runnel {
@@ -64,6 +65,8 @@ void CastElements(const Tensor& from, Tensor& to) {
   Require(count == to.NumElements(), "a tensor of shape {} cannot be cast to the shape {}", from.shape(), to.shape());
   if (StorageType(from.dtype()) == StorageType(to.dtype()))
     return CopyElements(to.dtype(), to.data(), from.data(), count);
+  if (IsNarrowType(from.dtype())) return CastElements(WidenNarrow(from), to);
+  if (IsNarrowType(to.dtype())) return CastToNarrow(from, to);
   if (!IsCastable(from.dtype()) || !IsCastable(to.dtype())) {
     Fail(StatusCode::kUnimplemented, "there is no cast from {} to {}", from.dtype(), to.dtype());
   }

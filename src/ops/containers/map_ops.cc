@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "graph/stored_variant.h"
 #include "ops/containers/items.h"
 #include "ops/containers/tensor_list.h"
 #include "ops/state/accumulate.h"
@@ -48,6 +49,24 @@ std::string KeyBytes(const Tensor& key) {
   Require(DataTypeCanUseMemcpy(key.dtype()), "a tensor map cannot have keys of type {}", key.dtype());
   return bytes.append(key.tensor_data());
 }
+
+// Keys and values in turn.
+StoredVariant Encode(const VariantValue& map) {
+  StoredVariant stored;
+  for (const auto& [bytes, entry] : static_cast<const TensorMap&>(map).entries)
+    stored.tensors.insert(stored.tensors.end(), {entry.key, entry.value});
+  return stored;
+}
+
+std::shared_ptr<VariantValue> Decode(StoredVariant stored) {
+  Require(stored.tensors.size() % 2 == 0, "the serialized tensor map is damaged");
+  auto map = std::make_shared<TensorMap>();
+  for (size_t i = 0; i < stored.tensors.size(); i += 2)
+    map->entries[KeyBytes(stored.tensors[i])] = {stored.tensors[i], std::move(stored.tensors[i + 1])};
+  return map;
+}
+
+const VariantCodec kCodec("tensorflow::TensorMap", Encode, Decode);
 
 const TensorMap& MapInput(KernelContext& k) { return VariantOf<TensorMap>(k.input(0).item<Variant>(), kWhat); }
 

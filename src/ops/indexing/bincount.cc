@@ -124,6 +124,27 @@ Kernel PrepareBucketize(KernelContext& k) {
   };
 }
 
+void TreesBucketizeShape(ShapeContext& c) {
+  for (int i = 0; i < c.num_outputs(); ++i) {
+    static_cast<void>(c.input(c.num_outputs() + i, 1));
+    const Shape& values = c.input_at_least(i, 1);
+    Require(!values.IsFullyDefined() || values.num_elements() == values[0],
+            "a feature must have one value in each row, but has the shape {}", values);
+    c.set_output(i, {values[0]});
+  }
+}
+
+// Here a boundary is the upper end of its bucket, and the last bucket also takes all that is larger.
+void TreesBucketize(KernelContext& k) {
+  for (int i = 0; i < k.num_outputs(); ++i) {
+    const Span<const float> edges = k.input(k.num_outputs() + i).values<float>();
+    const auto* last = edges.empty() ? edges.end() : edges.end() - 1;
+    int32_t* out = k.output(i).base<int32_t>();
+    for (const float value : k.input(i).values<float>())
+      *out++ = static_cast<int32_t>(std::lower_bound(edges.begin(), last, value) - edges.begin());
+  }
+}
+
 const OpRecord kOps[] = {
     {.name = "Bincount", .shape = BincountShape, .run = Bincount},
     {.name = "DenseBincount", .shape = DenseBincountShape, .run = Bincount},
@@ -131,6 +152,7 @@ const OpRecord kOps[] = {
     {.name = "RaggedBincount", .shape = RaggedBincountShape, .run = RaggedBincount},
     {.name = "HistogramFixedWidth", .shape = HistogramShape, .run = HistogramFixedWidth},
     {.name = "Bucketize", .shape = UnchangedShape, .prepare = PrepareBucketize},
+    {.name = "BoostedTreesBucketize", .shape = TreesBucketizeShape, .run = TreesBucketize},
 };
 const OpFamily kFamily(kOps);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/anonymous_name.h"
 #include "ops/containers/items.h"
 #include "ops/queues/queue.h"
 #include "ops/state/handles.h"
@@ -33,7 +34,7 @@ Queue::Options OptionsOf(const Attrs& attrs, Order order, bool pads) {
 }
 
 template <Order kOrder, bool kPads>
-Kernel PrepareCreate(KernelContext& k) {
+Tensor QueueOfNode(KernelContext& k) {
   const Queue::Options options = OptionsOf(k.attrs(), kOrder, kPads);
   const Tensor handle = NodeResource(k, false, [&] {
     return std::make_shared<Queue>(options, kOrder == Order::kRandom ? Philox::FromAttrs(k.attrs()) : Philox());
@@ -41,7 +42,15 @@ Kernel PrepareCreate(KernelContext& k) {
   const auto& queue = ResourceOf<Queue>(handle, "queue");
   Require(queue.options() == options, "the shared queue '{}' already exists with another kind, capacity or components",
           queue.name);
-  return [handle](KernelContext& k) { k.set_output(0, handle); };
+  return handle;
+}
+
+template <Order kOrder, bool kPads>
+Kernel PrepareCreate(KernelContext& k) {
+  // Eager programs reuse one kernel for all their queues, and tell them apart by this name.
+  if (IsAnonymousName(k.attrs().String("shared_name")))
+    return [](KernelContext& k) { k.set_output(0, QueueOfNode<kOrder, kPads>(k)); };
+  return [handle = QueueOfNode<kOrder, kPads>(k)](KernelContext& k) { k.set_output(0, handle); };
 }
 
 template <Order kOrder, bool kPads = false>

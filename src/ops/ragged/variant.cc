@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/objects.h"
+#include "graph/stored_variant.h"
 #include "ops/evaluate.h"
 #include "ops/ragged/ragged_tensor.h"
 
@@ -35,6 +36,35 @@ class RaggedVariant final : public VariantValue {
     return std::make_shared<RaggedVariant>(RaggedTensor{ragged.splits, std::move(values)}, splits_type);
   }
 };
+
+// The splits, outermost first, and then the values.
+StoredVariant Encode(const VariantValue& value) {
+  const auto& variant = static_cast<const RaggedVariant&>(value);
+  StoredVariant stored;
+  for (const Positions& splits : variant.ragged.splits)
+    stored.tensors.push_back(IntVector(splits, variant.splits_type));
+  stored.tensors.push_back(variant.ragged.values);
+  return stored;
+}
+
+std::shared_ptr<VariantValue> Decode(StoredVariant stored) {
+  constexpr const char* kDamaged = "the serialized ragged tensor is damaged";
+  Require(!stored.tensors.empty(), kDamaged);
+  RaggedTensor ragged{{}, std::move(stored.tensors.back())};
+  stored.tensors.pop_back();
+  const DataType type = stored.tensors.empty() ? DT_INT64 : stored.tensors[0].dtype();
+  Require((type == DT_INT32 || type == DT_INT64) && (stored.tensors.empty() || ragged.values.dims() > 0), kDamaged);
+  for (size_t level = 0; level < stored.tensors.size(); ++level) {
+    Require(stored.tensors[level].dtype() == type && stored.tensors[level].dims() == 1, kDamaged);
+    const RowSplits splits(stored.tensors[level]);
+    const bool is_last = level + 1 == stored.tensors.size();
+    splits.CheckWithin(is_last ? ragged.values.dim_size(0) : stored.tensors[level + 1].NumElements() - 1);
+    ragged.splits.emplace_back(splits.all().begin(), splits.all().end());
+  }
+  return std::make_shared<RaggedVariant>(std::move(ragged), type);
+}
+
+const VariantCodec kCodec("RaggedTensorVariant", Encode, Decode);
 
 void ToVariantShape(ShapeContext& c) {
   const int ragged_rank = c.num_inputs() - 1;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/objects.h"
+#include "graph/stored_variant.h"
 #include "ops/parsing/tensor_bytes.h"
 #include "ops/resources.h"
 #include "ops/sparse/sparse_tensor.h"
@@ -64,6 +65,17 @@ struct WrappedTensor final : VariantValue {
   std::string_view TypeName() const override { return "tensorflow::Tensor"; }
   Tensor tensor;
 };
+
+StoredVariant EncodeWrapped(const VariantValue& value) {
+  return {"", {static_cast<const WrappedTensor&>(value).tensor}};
+}
+
+std::shared_ptr<VariantValue> DecodeWrapped(StoredVariant stored) {
+  Require(stored.tensors.size() == 1, "the serialized variant of a tensor is damaged");
+  return std::make_shared<WrappedTensor>(std::move(stored.tensors[0]));
+}
+
+const VariantCodec kCodec("tensorflow::Tensor", EncodeWrapped, DecodeWrapped);
 
 void Store(const SparseTensor& sparse, Tensor& serialized, int64_t row) {
   int64_t at = row * kParts;

@@ -62,7 +62,8 @@ TEST(StoredVariants, NumbersAdd) {
 }
 
 TEST(StoredVariants, NothingIsDroppedOrTrusted) {
-  EXPECT_EQ(CodeOf("SerializeTensor", {RunOp("EmptyTensorMap", {})}), StatusCode::kUnimplemented);
+  const Tensor dataset = RunOp("TextLineDataset", {Tensor("unread"), Tensor(""), Tensor(int64_t{0})});
+  EXPECT_EQ(CodeOf("SerializeTensor", {dataset}), StatusCode::kUnimplemented);
   // The count of unset items, the place of one, the type of the items and their size.
   const size_t metadata = kList.find("\x02\x00\x02\x01"s);
   for (const size_t at : {metadata, metadata + 2, metadata + 3, metadata + 17}) {
