@@ -8,6 +8,7 @@
 #include "model/hub_module.h"
 #include "model/node_defs.h"
 #include "ops/op.h"
+#include "runtime/module_support.h"
 
 namespace runnel {
 namespace {
@@ -15,6 +16,13 @@ namespace {
 bool CanRun(const std::string& op, const FunctionIndex& functions) {
   const OpRecord* record = FindOpRecord(op);
   return record != nullptr ? record->has_kernel() : functions.Find(op) != nullptr;
+}
+
+void AddUnsupportedInModule(const NodeDef& node, std::vector<std::string>& unsupported) {
+  if (node.op() != "XlaCallModule") return;
+  for (const std::string& name : UnsupportedInModule(node)) {
+    if (std::ranges::count(unsupported, name) == 0) unsupported.push_back(name);
+  }
 }
 
 // The value of one of a node's inputs, if that is a constant.
@@ -78,11 +86,13 @@ void DescribeNeeds(const NodeIndex& graph, const FunctionIndex& functions, std::
   std::set<std::string> ops;
   for (const NodeDef* node : nodes) {
     ops.insert(node->op());
+    AddUnsupportedInModule(*node, signature.unsupported_ops);
     if (ParsesExamples(*node)) AddFeatures(*node, graph, signature.features);
   }
   for (const FunctionDef* function : functions.Needed(nodes)) {
     for (const NodeDef& node : function->node_def()) {
       ops.insert(node.op());
+      AddUnsupportedInModule(node, signature.unsupported_ops);
       if (ParsesExamples(node)) AddFeatures(node, NodeIndex(function->node_def()), signature.features);
     }
   }
@@ -108,6 +118,7 @@ void CountNodes(const NodeDefs& nodes, ModelSummary& summary) {
   for (const NodeDef& node : nodes) {
     if (node.name().starts_with(kHubRestoreScope)) continue;
     ++summary.op_counts[node.op()];
+    AddUnsupportedInModule(node, summary.unsupported_ops);
     if (node.op() == "Const") summary.constant_bytes += static_cast<int64_t>(AttrOf(node, "value").ByteSizeLong());
   }
 }

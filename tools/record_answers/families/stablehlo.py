@@ -1,0 +1,149 @@
+"""XlaCallModule, with modules that JAX exports. This family alone needs JAX beside TensorFlow."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import export, lax
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from ..cases import Cases, Tolerance, fails
+from ..graph import Node, op
+from ..values import Array, reals
+
+TOLERANCE = Tolerance(64, 1)
+
+# The first has attributes in dictionaries and the first versions of ops; the second has them as properties.
+OLDEST, NEWER = "0.9.0", "1.7.0"
+
+
+def module_of(exported: export.Exported, target: str) -> bytes:
+    """The module in a chosen version, and without the places in this file that its ops come from."""
+    with ir.Context() as context:
+        stablehlo.register_dialect(context)
+        text = str(stablehlo.deserialize_portable_artifact(context, exported.mlir_module_serialized))
+    return bytes(stablehlo.serialize_portable_artifact_str(text, target))
+
+
+def call(
+    function: Callable[..., Any], *inputs: Array, sizes: Any = None, target: str = NEWER, platforms: str = "cpu"
+) -> Node:
+    """`sizes` names the open dimensions, in JAX's notation."""
+    specs = export.symbolic_args_specs(inputs, sizes)
+    exported = export.export(jax.jit(function, keep_unused=True), platforms=platforms.split())(*specs)
+    return op.XlaCallModule(
+        list(inputs),
+        version=exported.calling_convention_version,
+        module=module_of(exported, target),
+        Sout=[[size if isinstance(size, int) else None for size in result.shape] for result in exported.out_avals],
+        Tout=[{"float32": "float"}.get(result.dtype.name, result.dtype.name) for result in exported.out_avals],
+        platforms=platforms.upper().split(),
+    )
+
+
+def ints(*values: Any) -> Array:
+    return np.array(values, "int32")
+
+
+def elementwise() -> Cases:
+    x = np.array([-2.5, -0.5, 0, 0.5, 1.5, 3e9, -3e9, np.nan], "float32")
+    yield call(
+        lambda x: (x.astype("int32"), x.astype("uint8"), lax.round(x), jnp.round(x), lax.sign(x), lax.cbrt(x)), x
+    )
+    a, b = ints(7, -7, 7, -(2**31), 1, -1), ints(2, 2, 0, -1, 40, -3)
+    shifts = (lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic)
+    yield call(
+        lambda a, b: [f(a, b) for f in (lax.div, lax.rem, *shifts)] + [lax.clz(a), ~a ^ b, (a > 0) | (b > 0)], a, b
+    )
+    yield call(lambda x: (jax.nn.gelu(x, False), lax.erf(x), jax.nn.silu(x), jax.nn.relu6(x * 9), x % 0.3), reals(2, 5))
+    yield call(lambda x: jnp.abs(jnp.fft.rfft(x)) + jnp.fft.ifft(x + 1j).imag[:, :3], reals(2, 4))
+
+
+def layers() -> Cases:
+    def block(x: Any, w: Any) -> Any:
+        heads = (x @ w).reshape(x.shape[0], x.shape[1], 2, 2)
+        y = x + jax.nn.dot_product_attention(heads, heads * 2, -heads).reshape(x.shape)
+        return jax.nn.softmax((y - y.mean(-1, keepdims=True)) * lax.rsqrt(y.var(-1, keepdims=True) + 0.1) + w[0])
+
+    yield call(block, reals(2, 3, 4), reals(4, 4), sizes=("b, t, 4", None))
+    yield call(block, reals(1, 3, 4), reals(4, 4), target=OLDEST)
+    # Near misses of a softmax and of a mean.
+    yield call(
+        lambda x: ((e := jnp.exp(x - x.max(0))) / e.sum(1, keepdims=True), x.sum(1) / 2, x.sum(0)[:, None] + x),
+        reals(3, 3),
+    )
+
+    def convolutions(x: Any, w: Any) -> Any:
+        axes = ("NHWC", "HWIO", "NHWC")
+        return (
+            lax.conv_general_dilated(x, w, (2, 2), "SAME", dimension_numbers=axes),
+            lax.conv_general_dilated(x, w[:, :, :1], (1, 1), "VALID", dimension_numbers=axes, feature_group_count=2),
+            lax.conv_transpose(x[:, :2], w, (2, 1), "SAME"),
+            lax.conv(x[:, 0].transpose(0, 2, 1), w[0].T, (1,), "SAME"),
+        )
+
+    yield call(convolutions, reals(1, 4, 4, 2), reals(3, 2, 2, 2), sizes=("b, ...", None))
+    yield call(convolutions, reals(1, 4, 4, 2), reals(3, 2, 2, 2), target=OLDEST)
+
+    def pools(x: Any) -> Any:
+        def largest(x: Any) -> Any:
+            return lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+        sums = [lax.reduce_window(x, 0.0, lax.add, (1, 2, 2, 1), (1, 2, 2, 1), how) / 4 for how in ("VALID", "SAME")]
+        return largest(x), jax.grad(lambda x: largest(x).sum())(x), sums, x.cumsum(1), lax.cummax(x, 2)
+
+    yield call(pools, reals(1, 3, 4, 2))
+    yield call(lambda x: lax.reduce_window(x, 0.0, lax.add, (2,), (2,), "SAME"), reals(5), sizes="n")
+
+
+def moves() -> Cases:
+    def indexed(x: Any, i: Any) -> Any:
+        taken = (jnp.take(x, i, 0, mode="clip"), x[:, i], jnp.take_along_axis(x, i[:, None] % 4, 1))
+        return (
+            taken,
+            x.at[i].add(1.0),
+            lax.dynamic_update_slice(x, lax.dynamic_slice(x, (i[0], i[1]), (2, 2)), (0, i[2])),
+        )
+
+    yield call(indexed, reals(3, 4), ints(1, 7, -1))
+    yield call(
+        lambda x: (jnp.pad(x, 1), lax.pad(x, 2.0, [(-1, 1, 1), (0, 1, 0)]), x[::-1, 1::2], jnp.tril(x)), reals(3, 4)
+    )
+    yield call(
+        lambda x: (jnp.pad(x, 1), x[1:], jnp.arange(x.shape[0]), jnp.tile(x, 2).ravel()), reals(3, 2), sizes="n, 2"
+    )
+    yield call(lambda x: (x.argmax(1), x.argsort(1), lax.top_k(x, 2), x.prod(0), (x > 0).any(1)), reals(3, 4))
+    yield call(lambda x: (lax.top_k(x, x.shape[0]), x.argmin(0)), reals(3, 3), sizes="n, n")
+    yield call(lambda seed: jax.random.uniform(jax.random.key(seed[0]), (3,)), ints(5))
+
+
+def control() -> Cases:
+    def recurrent(x: Any, w: Any) -> Any:
+        def step(state: Any, item: Any) -> Any:
+            state = jnp.tanh(state @ w + item)
+            return state, state * 2
+
+        return lax.scan(step, jnp.zeros_like(x[0]), x), lax.scan(step, x[0], x, reverse=True)
+
+    yield call(recurrent, reals(3, 2, 2), reals(2, 2), target=OLDEST)
+    yield call(recurrent, reals(3, 2, 2), reals(2, 2), sizes=("3, b, 2", None))
+    yield call(recurrent, reals(3, 2, 2), reals(2, 2), sizes=("t, b, 2", None))
+
+    def branches(x: Any, i: Any) -> Any:
+        chosen = [lax.switch(index, [lambda: x + 1, lambda: x * x, lambda: -x]) for index in i]
+        return chosen, lax.while_loop(lambda y: y.sum() < 20, lambda y: y + jnp.abs(x) + 1, x)
+
+    yield call(branches, reals(2), ints(1, 5))
+    yield call(lambda x: lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos), reals(2), platforms="tpu cpu")
+    yield fails(call(jnp.sin, reals(2), platforms="tpu"))
+    mismatched = call(jnp.add, reals(2), reals(2), sizes="n")
+    mismatched.inputs[1] = op.Identity(reals(1))[0]
+    yield fails(mismatched)
+
+
+def cases() -> Cases:
+    for group in (elementwise, layers, moves, control):
+        yield from group()
