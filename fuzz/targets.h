@@ -26,10 +26,11 @@ struct Target {
 };
 
 extern const Target kOpTarget, kGraphTarget, kSavedModelTarget, kCheckpointTarget, kExampleTarget, kWavTarget,
-    kImageTarget, kNpyTarget;
+    kImageTarget, kRecordsTarget, kProtoTarget, kTokenizerTarget, kNpyTarget, kStableHloTarget;
 
-inline constexpr const Target* kTargets[] = {&kOpTarget,      &kGraphTarget, &kSavedModelTarget, &kCheckpointTarget,
-                                             &kExampleTarget, &kWavTarget,   &kImageTarget,      &kNpyTarget};
+inline constexpr const Target* kTargets[] = {&kOpTarget,      &kGraphTarget,     &kSavedModelTarget, &kCheckpointTarget,
+                                             &kExampleTarget, &kWavTarget,       &kImageTarget,      &kRecordsTarget,
+                                             &kProtoTarget,   &kTokenizerTarget, &kNpyTarget,        &kStableHloTarget};
 
 // Returns whether `body` ended without an error.
 bool Attempt(FunctionRef<void()> body);
