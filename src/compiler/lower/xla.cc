@@ -127,6 +127,18 @@ void LowerReduceWindow(Lowering& l) {
   Partial dims;
   for (int axis = 0; axis < l.in(0).rank(); ++axis) dims.push_back(WindowCount(l, windows, axis, l.in(0).dim(axis)));
   l.Give(dims);
+  if (dims.size() == 4 && windows.LeaveAlone(1) && !windows.LeaveAlone(2) && !windows.LeaveAlone(3)) l.Is(Spelling());
+}
+
+// Pools an image with its channels last, as convolutions have it and the kernel is fastest.
+Value* RespellReduceWindow(Builder& b, const Op& op) {
+  const Dims order = {0, 2, 3, 1};
+  std::vector<Value*> inputs = {b.Transposed(op.inputs[0], order), op.inputs[1]};
+  for (int i = 2; i < std::ssize(op.inputs); ++i) {
+    const Dims values = xla::Picked(IntsAt(op, i), i < 6 ? order : Dims{0, 1, 4, 5, 6, 7, 2, 3});
+    inputs.push_back(b.Sizes({values.begin(), values.end()}, DT_INT64, op.inputs[i]->constant->shape()));
+  }
+  return b.Transposed(b.Named(op.type(), inputs, op.attrs), InversePermutation(order));
 }
 
 bool MultipliesFloats(const Lowering& l) {
@@ -272,6 +284,7 @@ Span<const LoweringRule> XlaRules() { return kRules; }
 
 Value* RespellXla(Builder& b, const Op& op) {
   if (op.is("XlaPad")) return RespellPad(b, op);
+  if (op.is("XlaReduceWindow")) return RespellReduceWindow(b, op);
   if (op.is("XlaDot") || op.is("XlaDotV2")) return RespellDot(b, op);
   return op.is("XlaConv") || op.is("XlaConvV2") ? RespellConv(b, op) : RespellReduce(b, op);
 }

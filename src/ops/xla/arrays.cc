@@ -120,6 +120,11 @@ Windows::Windows(Dims sizes, Dims strides, const Dims& padding, const Dims& base
   }
 }
 
+bool Windows::LeaveAlone(int axis) const {
+  return sizes[axis] == 1 && strides[axis] == 1 && spacing.low[axis] == 0 && spacing.high[axis] == 0 &&
+         spacing.interior[axis] == 0;
+}
+
 int64_t Windows::Reach(int axis) const {
   Require(sizes[axis] > 0, "the sizes of the window {} must be positive", sizes);
   return CheckedAdd(CheckedMul(sizes[axis] - 1, dilations[axis]), 1);

@@ -45,6 +45,8 @@ struct Spacing {
 struct Windows {
   // `padding` has a pair for each axis.
   Windows(Dims sizes, Dims strides, const Dims& padding, const Dims& base_dilations, Dims dilations);
+  // Whether each element along the axis is a window by itself.
+  bool LeaveAlone(int axis) const;
   int64_t Reach(int axis) const;
   int64_t CountAlong(int axis, int64_t size) const;
 

@@ -152,17 +152,12 @@ void ForEachTap(KernelContext& k, const Windows& windows, const TensorShape& cou
   } while (NextPosition(tap, box));
 }
 
-bool LeavesAlone(const Windows& windows, int axis) {
-  return windows.sizes[axis] == 1 && windows.strides[axis] == 1 && windows.spacing.low[axis] == 0 &&
-         windows.spacing.high[axis] == 0 && windows.spacing.interior[axis] == 0;
-}
-
 // JAX writes running sums and products as windows as long as the axis, which would take quadratic time.
 std::optional<Tensor> AsScan(const Windows& windows, const Tensor& x, std::optional<Combine> how, int rank) {
   const int axis = rank - 1;
   if (rank == 0 || (how != Combine::kAdd && how != Combine::kMul)) return {};
   for (int other = 0; other < axis; ++other) {
-    if (!LeavesAlone(windows, other)) return {};
+    if (!windows.LeaveAlone(other)) return {};
   }
   const int64_t size = x.dim_size(axis);
   const auto [least, most] = std::minmax(windows.spacing.low[axis], windows.spacing.high[axis]);
@@ -186,7 +181,7 @@ void ReduceWindow(KernelContext& k) {
   Tensor& out = k.output(0);
   ParallelFill(k.pool(), out, k.input(1));
   int rank = x.dims();
-  while (rank > 0 && LeavesAlone(windows, rank - 1)) --rank;
+  while (rank > 0 && windows.LeaveAlone(rank - 1)) --rank;
   if (const std::optional<Tensor> scan = AsScan(windows, x, reducer.AsCombine(x.dtype()), rank))
     return reducer.MergeRows(out, Dims{0}, *scan, out.NumElements());
   ForEachTap(k, windows, out.shape(), rank, [&](const Dims& outputs, const Dims& inputs) {

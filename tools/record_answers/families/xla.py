@@ -171,6 +171,8 @@ def reductions() -> Cases:
     image[0, 0, 0, ::4] = NAN
     for how, start in ((add, 0.0), (largest, -INF)):
         yield windows(image, start, how, [1, 3, 2, 1], pads, strides=[1, 2, 1, 1])
+    pads = [[0, 0], [0, 0], [1, 0], [0, 2]]
+    yield windows(reals(2, 2, 4, 5), -INF, largest, [1, 1, 2, 3], pads, strides=[1, 1, 1, 2])
     spaced = {"strides": [2, 3], "spreads": [3, 2], "dilations": [2, 1]}
     yield windows(reals(4, 5, low=0, high=1), 0.0, UNION, [2, 3], [[1, 2], [-1, 0]], **spaced)
     yield [windows(reals(4, 2), 0.0, add, [4, 1], [ends, [0, 0]]) for ends in ([3, 0], [0, 3])]
