@@ -10,7 +10,9 @@ endif()
 set(root ${sentencepiece_source}/src)
 # Ids come much sooner from the normaliser and the model than through the message that the processor builds.
 runnel_edit(${root}/sentencepiece_processor.h "\n  (std::unique_ptr<ModelInterface> model_;)" "\n public: \\1")
-# Runnel's protobuf is not SentencePiece's to shut down.
+# A failed check must not end the process, and Runnel's protobuf is not SentencePiece's to shut down.
+runnel_edit(${root}/common.h "~Die\\(\\) {" "~Die() noexcept(false) {")
+runnel_edit(${root}/error.cc "std::cerr << \"Program terminated[^;]*;" "throw std::runtime_error(\"SentencePiece failed a check\");")
 runnel_edit(${root}/error.cc "ShutdownLibrary\\(\\);" "")
 # A search counts all its results, also those that did not fit.
 runnel_edit(${root}/normalizer.cc "i < num_nodes;" "i < num_nodes && i < kResultSize;")

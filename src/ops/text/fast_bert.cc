@@ -1,6 +1,7 @@
 // The two halves of FastBertTokenizer: a table of replacements for characters, and WordPiece in linear time, as in
 // "Fast WordPiece Tokenization" by Song and others (2021).
 
+#include <array>
 #include <string>
 
 #include "ops/ragged/row_splits.h"
@@ -29,6 +30,9 @@ void Normalize(KernelContext& k) {
     uint32_t node = 0;
     return trie.Descend(node, character) && trie.HasValue(node) ? trie.Value(node) : 0;
   };
+  std::array<uint32_t, 0x80> ascii_entries;
+  constexpr uint32_t kNotRead = ~0U;
+  ascii_entries.fill(kNotRead);
   const bool traced = k.attrs().Bool("get_offsets");
   std::vector<int64_t> offsets, splits{0};
   std::string normal;
@@ -42,8 +46,12 @@ void Normalize(KernelContext& k) {
     };
     for (size_t at = 0; at < text.size();) {
       const size_t start = at;
-      ReadUtf8(text, at);
-      const uint32_t entry = entry_of({&text[start], at - start});
+      const uint32_t code = ReadUtf8(text, at);
+      uint32_t entry = code < ascii_entries.size() ? ascii_entries[code] : kNotRead;
+      if (entry == kNotRead) {
+        entry = entry_of({&text[start], at - start});
+        if (code < ascii_entries.size()) ascii_entries[code] = entry;
+      }
       if ((entry & kIsReplaced) == 0) continue;
       const size_t offset = (entry & ~kIsReplaced) >> 6;
       const size_t length = entry & 63;

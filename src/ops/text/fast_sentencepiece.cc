@@ -2,6 +2,7 @@
 // in the treatment of white space and of unknown bytes.
 
 #include <algorithm>
+#include <limits>
 #include <string>
 
 #include "ops/ragged/row_splits.h"
@@ -53,32 +54,42 @@ class Encoder {
     if (text.empty()) return;
     Replace(text);
     TidySpaces();
-    best_.assign(text_.size() + 1, {});
-    for (int64_t at = 0; at < std::ssize(text_); ++at) {
-      const Path here = best_[at];
-      if (at > 0 && here.start < 0) continue;
-      const auto offer = [&](size_t length, Path path) {
-        Path& known = best_[at + length];
-        if (known.start < 0 || known.score < path.score) known = path;
-      };
-      // A run of unknown bytes is one token.
-      if (unknown_id_ >= 0)
-        offer(1, {here.score + unknown_score_, unknown_id_, here.id == unknown_id_ ? here.start : at});
-      pieces_.ForPrefixes(std::string_view(text_).substr(at), [&](size_t length, uint32_t id) {
-        offer(length, {here.score + scores_[id], static_cast<int32_t>(id), at});
-      });
+    Require(text_.size() < kNoPath, "a text of {} bytes is too long", text.size());
+    const std::string_view normal = text_;
+    best_.assign(normal.size() + 1, {});
+    Path* const best = best_.data();
+    for (uint32_t at = 0; at < normal.size(); ++at) {
+      const Path here = best[at];
+      if (at > 0 && here.start() == kNoPath) continue;
+      const float before = at == 0 ? 0 : here.score;
+      if (unknown_id_ >= 0) {
+        // A run of unknown bytes is one token.
+        best[at + 1].Offer(before + unknown_score_, unknown_id_, here.id() == unknown_id_ ? here.start() : at);
+      }
+      pieces_.ForPrefixes(normal.substr(at),
+                          [&](size_t length, uint32_t id) { best[at + length].Offer(before + scores_[id], id, at); });
     }
-    for (Path path = best_.back(); path.start >= 0; path = best_[path.start]) {
-      ids.push_back(path.id == unknown_id_ ? path.id : path.id + id_offset_);
+    for (Path path = best_.back(); path.start() != kNoPath; path = best[path.start()]) {
+      ids.push_back(path.id() == unknown_id_ ? path.id() : path.id() + id_offset_);
     }
   }
 
  private:
+  static constexpr uint32_t kNoPath = 0xFFFFFFFF;
+
   // The best way to some offset, by its last piece.
   struct Path {
-    float score = 0;
-    int32_t id = -1;
-    int64_t start = -1;
+    int32_t id() const { return static_cast<int32_t>(piece >> 32); }
+    uint32_t start() const { return static_cast<uint32_t>(piece); }
+    // Without a branch, since which one wins cannot be predicted.
+    void Offer(float new_score, uint64_t new_id, uint32_t new_start) {
+      const uint64_t wins = -static_cast<uint64_t>(score < new_score);
+      piece ^= (piece ^ (new_id << 32 | new_start)) & wins;
+      score = std::max(score, new_score);
+    }
+
+    float score = -std::numeric_limits<float>::infinity();
+    uint64_t piece = ~uint64_t{0};
   };
 
   static bool IsSpace(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }

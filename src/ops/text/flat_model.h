@@ -11,8 +11,12 @@
 
 namespace runnel {
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void RejectModel() {
+  Reject("the serialized tokenizer model is damaged, or is one for another op");
+}
+
 inline void RequireSoundModel(bool holds) {
-  Require(holds, "the serialized tokenizer model is damaged, or is one for another op");
+  if (!holds) RejectModel();
 }
 
 template <class T>
@@ -28,7 +32,12 @@ class FlatVector {
  public:
   explicit FlatVector(std::string_view bytes) : bytes_(bytes) {}
   size_t size() const { return bytes_.size() / sizeof(T); }
-  T operator[](uint32_t i) const { return ModelScalar<T>(bytes_, i * sizeof(T)); }
+  T operator[](uint32_t i) const {
+    RequireSoundModel(i < size());
+    T value;
+    std::memcpy(&value, bytes_.data() + i * sizeof(T), sizeof value);
+    return value;
+  }
 
  private:
   std::string_view bytes_;
@@ -112,10 +121,15 @@ class DoubleArray {
   template <class Visit>
   void ForPrefixes(std::string_view text, const Visit& visit) const {
     if (units_.size() == 0) return;
-    uint32_t node = 0;
-    for (size_t i = 0; i < text.size() && Descend(node, {&text[i], 1}); ++i) {
+    const FlatVector<uint32_t> units = units_;  // Stays in registers, whatever `visit` writes.
+    uint32_t children = Children(0);
+    for (size_t i = 0; i < text.size(); ++i) {
+      const auto byte = static_cast<uint8_t>(text[i]);
+      const uint32_t unit = units[children ^ byte];
+      if ((unit & (kIsValue | 0xFF)) != byte) return;
       RequireSoundModel(i < kLongestKey);
-      if (HasValue(node)) visit(i + 1, Value(node));
+      children ^= byte ^ OffsetOf(unit);
+      if ((unit & kHasValue) != 0) visit(i + 1, units[children] & ~kIsValue);
     }
   }
 
@@ -133,10 +147,8 @@ class DoubleArray {
   // A trie with a cycle would otherwise take quadratic time.
   static constexpr size_t kLongestKey = 8192;
 
-  uint32_t Children(uint32_t node) const {
-    const uint32_t unit = units_[node];
-    return node ^ (unit >> 10 << ((unit & 1U << 9) != 0 ? 8 : 0));
-  }
+  static uint32_t OffsetOf(uint32_t unit) { return unit >> 10 << (unit >> 6 & 8); }
+  uint32_t Children(uint32_t node) const { return node ^ OffsetOf(units_[node]); }
 
   FlatVector<uint32_t> units_;
 };

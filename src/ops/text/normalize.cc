@@ -47,6 +47,28 @@ bool IsReservedIgnorable(int32_t code) {
   return code == 0x2065 || (code >= 0xFFF0 && code <= 0xFFF8) || (code >= 0xE0000 && code <= 0xE0FFF);
 }
 
+size_t Compose(int32_t* codes, size_t count) {
+  return utf8proc_normalize_utf32(codes, static_cast<utf8proc_ssize_t>(count),
+                                  static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
+}
+
+bool Compose(int32_t first, int32_t second) {
+  int32_t pair[] = {first, second};
+  return Compose(pair, 2) == 1;
+}
+
+// Whether anything composes with this character. The list has the second parts of all compositions, with one vowel
+// and one final for Hangul.
+bool TakesMarks(int32_t code) {
+  constexpr int32_t kSeconds[] = {
+      0x300,  0x301,  0x302,  0x303,  0x304,   0x306,   0x307,   0x308,   0x309,   0x30A,   0x30B,   0x30C,  0x30F,
+      0x311,  0x313,  0x314,  0x31B,  0x323,   0x324,   0x325,   0x326,   0x327,   0x328,   0x32D,   0x32E,  0x330,
+      0x331,  0x338,  0x342,  0x345,  0x653,   0x654,   0x655,   0x93C,   0x9BE,   0x9D7,   0xB3E,   0xB56,  0xB57,
+      0xBBE,  0xBD7,  0xC56,  0xCC2,  0xCD5,   0xCD6,   0xD3E,   0xD57,   0xDCA,   0xDCF,   0xDDF,   0x102E, 0x1161,
+      0x11A8, 0x1B35, 0x3099, 0x309A, 0x110BA, 0x11127, 0x1133E, 0x11357, 0x114B0, 0x114BA, 0x114BD, 0x115AF};
+  return std::any_of(std::begin(kSeconds), std::end(kSeconds), [&](int32_t second) { return Compose(code, second); });
+}
+
 // For one thread at a time.
 class Normalizer {
  public:
@@ -98,14 +120,10 @@ class Normalizer {
     const auto count =
         utf8proc_decompose_char(code, parts, kLongest, static_cast<utf8proc_option_t>(options_), nullptr);
     if (count <= 0) return;
-    if (!segment_.empty() && CombiningClass(parts[0]) == 0 && !Joins(parts[0])) Flush(offset);
+    const bool is_starter = CombiningClass(parts[0]) == 0;
+    if (!segment_.empty() && (is_starter ? !Joins(parts[0]) : map_ != nullptr && IsClosed())) Flush(offset);
     if (segment_.empty()) segment_start_ = offset;
     segment_.insert(segment_.end(), parts, parts + count);
-  }
-
-  static size_t Compose(int32_t* codes, size_t count) {
-    return utf8proc_normalize_utf32(codes, static_cast<utf8proc_ssize_t>(count),
-                                    static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
   }
 
   // Whether a starter composes with the end of the segment, as some vowel signs and Hangul's vowels and finals do.
@@ -115,8 +133,14 @@ class Normalizer {
     const bool is_jamo = (starter >= 0x1161 && starter <= 0x1175) || (starter >= 0x11A8 && starter <= 0x11C2);
     if (!is_jamo && category != UTF8PROC_CATEGORY_MC && category != UTF8PROC_CATEGORY_MN) return false;
     Settle();
-    int32_t pair[] = {segment_.back(), starter};
-    return Compose(pair, 2) == 1;
+    return Compose(segment_.back(), starter);
+  }
+
+  // Whether no mark can change the segment. The result is the same either way, but ICU traces offsets apart there.
+  bool IsClosed() {
+    if (CombiningClass(segment_.back()) != 0) return false;
+    Settle();
+    return !TakesMarks(segment_.back());
   }
 
   // Puts each run of marks in order, and composes.

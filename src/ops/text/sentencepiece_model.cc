@@ -65,6 +65,32 @@ SentencepieceModel::Pieces PiecesOf(const sentencepiece::ImmutableSentencePieceT
   return pieces;
 }
 
+#ifdef RUNNEL_PRIVATE_SENTENCEPIECE
+// Calls visit(id, piece, start, end) for the best segmentation of a normalised text.
+template <class Visit>
+void ForEachPiece(const sentencepiece::ModelInterface& model, std::string_view normal, const Visit& visit) {
+  const auto pieces = model.Encode(normal);
+  size_t end = 0;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const int32_t id = pieces[i].second;
+    const size_t start = end;
+    end += pieces[i].first.size();
+    const bool is_unknown = model.IsUnknown(id);
+    if (is_unknown && model.ByteFallbackEnabled()) {
+      // The last byte stands for the whole character.
+      for (size_t at = start; at < end; ++at) {
+        const std::string byte = sentencepiece::ByteToPiece(normal[at]);
+        visit(model.PieceToId(byte), byte, start, at + 1 == end ? end : start);
+      }
+      continue;
+    }
+    // A run of unknown pieces is one token.
+    while (is_unknown && i + 1 < pieces.size() && pieces[i + 1].second == id) end += pieces[++i].first.size();
+    visit(id, normal.substr(start, end - start), start, end);
+  }
+}
+#endif
+
 }  // namespace
 
 SentencepieceModel::SentencepieceModel(std::string_view serialized)
@@ -107,6 +133,20 @@ SentencepieceModel::Piece SentencepieceModel::EndMark() const {
 
 SentencepieceModel::Pieces SentencepieceModel::Encode(std::string_view text, int32_t choices, float alpha) const {
   CheckLength(text);
+#ifdef RUNNEL_PRIVATE_SENTENCEPIECE
+  if (choices == 0 || choices == 1) {
+    std::string normal;
+    std::vector<size_t> sources;
+    Check(processor_->normalizer_->Normalize(text, &normal, &sources));
+    Pieces pieces;
+    pieces.reserve(text.size() / 3 + 2);
+    ForEachPiece(*processor_->model_, normal, [&](int32_t id, std::string_view piece, size_t start, size_t end) {
+      pieces.push_back(
+          {std::string(piece), id, static_cast<uint32_t>(sources[start]), static_cast<uint32_t>(sources[end])});
+    });
+    return pieces;
+  }
+#endif
   sentencepiece::ImmutableSentencePieceText result;
   Check(choices == 0 || choices == 1 ? processor_->Encode(text, result.mutable_proto())
                                      : processor_->SampleEncode(text, choices, alpha, result.mutable_proto()));
@@ -117,19 +157,9 @@ std::vector<int32_t> SentencepieceModel::EncodeIds(std::string_view text) const 
   CheckLength(text);
   std::vector<int32_t> ids;
 #ifdef RUNNEL_PRIVATE_SENTENCEPIECE
-  const sentencepiece::ModelInterface& model = *processor_->model_;
-  const std::string normal = processor_->normalizer_->Normalize(text);
-  const auto pieces = model.Encode(normal);
-  ids.reserve(pieces.size() + 2);
-  for (const auto& [piece, id] : pieces) {
-    if (!model.IsUnknown(id)) {
-      ids.push_back(id);
-    } else if (model.ByteFallbackEnabled()) {
-      for (const char byte : piece) ids.push_back(model.PieceToId(sentencepiece::ByteToPiece(byte)));
-    } else if (ids.empty() || ids.back() != id) {  // A run of unknown pieces is one token.
-      ids.push_back(id);
-    }
-  }
+  ids.reserve(text.size() / 2 + 2);
+  ForEachPiece(*processor_->model_, processor_->normalizer_->Normalize(text),
+               [&](int32_t id, std::string_view, size_t, size_t) { ids.push_back(id); });
 #else
   Check(processor_->Encode(text, &ids));
 #endif

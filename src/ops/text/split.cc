@@ -15,11 +15,17 @@
 namespace runnel {
 namespace {
 
-// Safe from many threads.
+// Whether a pattern is all one capturing group, as those of regex_split are.
+bool IsOneGroup(const std::string& pattern) {
+  return pattern.starts_with('(') && !pattern.starts_with("(?") && pattern.ends_with(')') &&
+         RE2(pattern.substr(1, pattern.size() - 2), RE2::Quiet).ok();
+}
+
+// The delimiter is the first group of its pattern, so a pattern without groups splits nothing. Safe from many threads.
 class RegexSplitter {
  public:
   RegexSplitter(const std::string& delimiter, const std::string& kept)
-      : delimiter_(delimiter, RE2::Quiet), kept_(kept, RE2::Quiet) {
+      : delimiter_(delimiter, RE2::Quiet), kept_(kept, RE2::Quiet), submatches_(IsOneGroup(delimiter) ? 1 : 2) {
     for (const RE2* regex : {&delimiter_, &kept_}) {
       Require(regex->ok(), "the pattern '{}' is invalid: {}", Excerpt(regex->pattern()), regex->error());
     }
@@ -34,21 +40,22 @@ class RegexSplitter {
       if (end > start) tokens.Add(text.substr(start, end - start), start, end);
     };
     size_t token = 0;
-    re2::StringPiece found;
-    for (size_t at = 0; at < text.size();) {
+    re2::StringPiece match[2];
+    for (size_t at = 0; at < text.size() && delimiter_.NumberOfCapturingGroups() > 0;) {
       // Each search takes the rest as a text of its own, so ^ matches after every delimiter.
-      if (!delimiter_.Match({text.data() + token, text.size() - token}, at - token, text.size() - token,
-                            RE2::UNANCHORED, &found, 1))
-        break;
+      const re2::StringPiece rest(text.data() + token, text.size() - token);
+      if (!delimiter_.Match(rest, at - token, rest.size(), RE2::UNANCHORED, match, submatches_)) break;
+      const re2::StringPiece found = match[match[1].data() != nullptr ? 1 : 0];
       const size_t start = found.data() - text.data();
-      at = start + found.size();
+      at = match[0].data() + match[0].size() - text.data();
       if (at == token) {
         ReadUtf8(text, at);  // An empty delimiter here would be found for ever.
         continue;
       }
       add(token, start);
-      if (found.size() == 1 ? keeps_byte_[static_cast<uint8_t>(found[0])] : RE2::FullMatch(found, kept_))
-        add(start, at);
+      const bool is_kept =
+          found.size() == 1 ? keeps_byte_[static_cast<uint8_t>(found[0])] : RE2::FullMatch(found, kept_);
+      if (is_kept) add(start, start + found.size());
       token = at;
     }
     add(token, text.size());
@@ -57,6 +64,7 @@ class RegexSplitter {
  private:
   RE2 delimiter_;
   RE2 kept_;
+  int submatches_;  // RE2 is much faster when it need not find a group.
   std::array<bool, 256> keeps_byte_{};
 };
 
@@ -94,7 +102,8 @@ void SplitAtWhiteSpace(KernelContext& k) {
     for (size_t at = 0; at < text.size();) {
       const size_t end = at;
       if (!is_space(ReadUtf8(text, at))) continue;
-      if (end > start) tokens.Add(text.substr(start, end - start), start, end);
+      // TensorFlow Text leaves all but the last byte of a wide space on the token before it.
+      if (end > start) tokens.Add(text.substr(start, at - 1 - start), start, at - 1);
       start = at;
     }
     if (start < text.size()) tokens.Add(text.substr(start), start, text.size());
@@ -150,8 +159,10 @@ void SplitCodePointsAtWhiteSpace(KernelContext& k) {
 
 Kernel SplitByScript(KernelContext& node) {
   return [script_of = ScriptLookup(node), keep_spaces = node.attrs().Bool("keep_whitespace")](KernelContext& k) {
-    SplitCodePoints(k, keep_spaces,
-                    [&](int32_t code) { return IsRecentCharacter(code) ? kUnknownScript : script_of(code); });
+    SplitCodePoints(k, keep_spaces, [&](int32_t code) {
+      constexpr int32_t kArmenianFullStop = 0x589;  // Of the common script until Unicode 13.
+      return IsRecentCharacter(code) ? kUnknownScript : script_of(code == kArmenianFullStop ? '.' : code);
+    });
   };
 }
 

@@ -74,7 +74,7 @@ TEST(TextModels, IdsOutsideTheVocabularyAreRefused) {
 }
 
 TEST(TextSplitting, ADelimiterMayMatchNothing) {
-  const auto results = RunOps("RegexSplitWithOffsets", {Vec<tstring>({"a\u00e9,b"}), Tensor(",*"), Tensor("")});
+  const auto results = RunOps("RegexSplitWithOffsets", {Vec<tstring>({"a\u00e9,b"}), Tensor("(,*)"), Tensor("")});
   EXPECT_TRUE(Near(results[0], Vec<tstring>({"a", "\u00e9", "b"})));
 }
 

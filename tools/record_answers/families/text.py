@@ -1,4 +1,4 @@
-"""TensorFlow Text. Recording needs tensorflow-text 2.19, sentencepiece and flatbuffers, and rewrites the fuzzer's seeds."""
+"""TensorFlow Text. Recording needs tensorflow-text 2.19 and sentencepiece, and rewrites the fuzzer's seeds."""
 
 import importlib
 import io
@@ -17,11 +17,14 @@ TOLERANCE = EXACT
 
 SEEDS = Path(__file__).resolve().parents[3] / "fuzz" / "samples"
 MALFORMED = b"a\xffb \xe2\x80 \xed\xa0\x80c\xc3"
-TEXTS = typed("string", ["The cats sat,  on Éire's mat. ", "", "\tпривет\u00a0東京 ١٢٣ 🙂", MALFORMED])
+TEXTS = typed(
+    "string",
+    ["The cats sat,  on Éire's mat. ", "", "\t\u043f\u0440\u0438\u0432\u0435\u0442\u00a0東京 ١٢٣ 🙂", MALFORMED],
+)
 UNNORMAL = typed(
     "string",
     [
-        "Straße ﬁn ㈱ İ ᾀ\u00ad\u2065!",
+        "ก\u0345\u0325 Straße ﬁn ㈱ İ ᾀ\u00ad\u2065!",
         "e\u0301\u0323x \u212b \u1100\u1161\u11a8\uac00\u11a7 \u0b47\u0b3e \u0958",
         "\ua7f2\ua7c7 \u32ff",
         "",
@@ -113,12 +116,15 @@ def normalizing() -> Cases:
 
 def splitting() -> Cases:
     yield [
-        op.RegexSplitWithOffsets(TEXTS, r"\s+|\p{P}|\p{Han}", r"\p{P}|\p{Han}"),
-        op.RegexSplitWithOffsets(typed("string", ["aab a", "x y\0z w"]), "^a| ", ""),
+        op.RegexSplitWithOffsets(TEXTS, r"(\s+|\p{P}|\p{Han})", r"\p{P}|\p{Han}"),
+        op.RegexSplitWithOffsets(typed("string", ["aab a", "x y\0z w"]), "(^a| )", ""),
+        op.RegexSplitWithOffsets(TEXTS[:1], "a(t) ?", "t"),
+        op.RegexSplitWithOffsets(TEXTS[:1], " ", ""),
     ]
     spaces = builder("whitespace_tokenizer_config_builder").build_whitespace_tokenizer_config()
     yield op["TFText>WhitespaceTokenizeWithOffsetsV2"](TEXTS, typed("string", spaces[:32]))
-    codes, rows = i32([*map(ord, " ab  c, . яз\u3000東京e\u0301 \U00010570a"), -1, 0xD800]), i64([0, 10, 10, 22])
+    codes = i32([*map(ord, " ab  c, . яз\u3000東京e\u0301 \U00010570a\u0561\u0589"), -1, 0xD800])
+    rows = i64([0, 10, 10, 24])
     yield [op.WhitespaceTokenizeWithOffsets(codes, rows)] + [
         op.UnicodeScriptTokenizeWithOffsets(codes, i32(rows), keep_whitespace=keep) for keep in (False, True)
     ]
