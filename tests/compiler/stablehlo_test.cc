@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "compiler/model.h"
 #include "formats/files.h"
 #include "support/test_graph.h"
 
@@ -27,6 +28,20 @@ TEST(StableHlo, FusesATransformerBlock) {
   EXPECT_THAT(
       StepsOfSample("transformer", {2, 16, 16}),
       AllOf(Contains("_Attention"), Contains("_RowNorm"), Not(Contains("BroadcastTo")), Not(Contains("_Elementwise"))));
+}
+
+TEST(StableHlo, AttendsWithGroupsOfQueriesInnermost) {
+  for (const int64_t groups : {1, 3}) {
+    const std::multiset<std::string> steps = ExpectSameWithPasses([&](Model& m) -> Names {
+      const auto einsum = [&](const Names& inputs, const char* equation) {
+        return m.Op("Einsum", {inputs}, {{"equation", equation}});
+      };
+      const Name scores = einsum({m.Input({2, 9, 2, groups, 4}), m.Input({2, 7, 2, 4})}, "btkgh,bskh->bktgs");
+      const Name weights = m.Op("Softmax", {m.Add(scores, m.Input({9, 1, 7}))});
+      return {einsum({weights, m.Input({2, 7, 2, 4})}, "bktgs,bskh->btkgh")};
+    });
+    EXPECT_EQ(steps.count("_Attention"), 1);
+  }
 }
 
 TEST(StableHlo, RunsAScanWhole) { EXPECT_THAT(StepsOfSample("scan", {4, 2, 8}), Contains("_Recurrence")); }

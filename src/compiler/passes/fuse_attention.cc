@@ -131,6 +131,7 @@ class Match {
     for (const LinearProgram* steps : {&before_, &after_}) {
       for (const auto& [value, user] : steps->operands) operands_.push_back(Broadcast(value, user->output()));
     }
+    LengthenRows();
     Match apart = *this;
     apart.UnjoinHeads();
     if (!apart.Build(rewriter)) Build(rewriter);
@@ -139,6 +140,37 @@ class Match {
  private:
   static constexpr int kMostSteps = 12;
   static constexpr size_t kMatrices = 3;
+
+  // JAX's scores are [batch, head, query, group, key], so each matrix would have a row or a few. Where the keys and
+  // values are the same along the last batch axis, that axis can be the rows instead.
+  void LengthenRows() {
+    constexpr int64_t kFewRows = 8;
+    if (scores_->rank() < 4) return;
+    const Size rows = scores_->dim(-2);
+    const Size outer = scores_->dim(-3);
+    if (!rows.is_constant() || rows.constant() > kFewRows ||
+        (outer.is_constant() && outer.constant() <= rows.constant()))
+      return;
+    const auto has_outer = [&](const Operand& operand) {
+      return operand.sizes.size() >= 3 && *(operand.sizes.end() - 3) == outer;
+    };
+    const auto is_shared = [&](size_t i) { return i == 1 || i == 2; };
+    if (!has_outer(result_) || !std::ranges::all_of(operands_, has_outer) || *(operands_[1].axes.end() - 3) != 0 ||
+        *(operands_[2].axes.end() - 3) != 0)
+      return;
+    const auto exchange = [](Operand& operand) {
+      std::iter_swap(operand.sizes.end() - 3, operand.sizes.end() - 2);
+      std::iter_swap(operand.axes.end() - 3, operand.axes.end() - 2);
+    };
+    exchange(result_);
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      if (is_shared(i)) {
+        *(operands_[i].sizes.end() - 3) = rows;
+      } else {
+        exchange(operands_[i]);
+      }
+    }
+  }
 
   void UnjoinHeads() {
     for (Operand& operand : operands_) {

@@ -144,6 +144,48 @@ def control() -> Cases:
     yield fails(mismatched)
 
 
+def written_by_others() -> Cases:
+    """Ops that JAX does not write for a CPU."""
+    vector, matrix, types = "tensor<3xf32>", "tensor<3x3xf32>", "(tensor<3x3xf32>, tensor<3x3xf32>) -> tensor<3x3xf32>"
+
+    def module(body: str) -> Node:
+        """The body makes %y from a positive definite %a, a matrix %b and positive vectors %u and %v."""
+        text = f"func.func @main(%a: {matrix}, %b: {matrix}, %u: {vector}, %v: {vector}) -> {matrix}"
+        code = stablehlo.serialize_portable_artifact_str(f"{text} {{ {body}\n return %y : {matrix} }}", NEWER)
+        root = reals(3, 3)
+        inputs = [root @ root.T + 3 * np.eye(3, dtype="float32"), reals(3, 3), abs(reals(3)) + 1, abs(reals(3)) + 1]
+        return op.XlaCallModule(inputs, version=9, module=code, Sout=[[3, 3]], Tout=["float"], platforms=["CPU"])
+
+    for left, lower, unit, form in (
+        ("true", "true", "false", "NO_TRANSPOSE"),
+        ("true", "false", "true", "TRANSPOSE"),
+        ("false", "true", "true", "NO_TRANSPOSE"),
+        ("false", "false", "false", "ADJOINT"),
+    ):
+        attrs = f"left_side={left}, lower={lower}, unit_diagonal={unit}, transpose_a=#stablehlo<transpose {form}>"
+        yield module(f'%y = "stablehlo.triangular_solve"(%a, %b) {{{attrs}}} : {types}')
+    for lower in ("true", "false"):
+        # The other triangle of a factor is not defined, and a solve does not read it.
+        attrs = f"left_side=true, lower={lower}, unit_diagonal=false, transpose_a=#stablehlo<transpose NO_TRANSPOSE>"
+        factor = f"%f = stablehlo.cholesky %a, lower = {lower} : {matrix}"
+        yield module(f'{factor}\n %y = "stablehlo.triangular_solve"(%f, %b) {{{attrs}}} : {types}')
+    norm, three = "{epsilon = 0.1 : f32, feature_index = 0 : i64}", f"({matrix}, {vector}, {vector})"
+    yield module(
+        f'%t:3 = "stablehlo.batch_norm_training"(%b, %u, %v) {norm} : {three} -> {three}\n'
+        f'%g:3 = "stablehlo.batch_norm_grad"(%b, %u, %t#1, %t#2, %a) {norm} : {three[:-1]}, {vector}, {matrix})'
+        f" -> {three}\n %s = stablehlo.dot %t#0, %g#0 : {types}\n"
+        f'%y = "stablehlo.batch_norm_inference"(%s, %g#1, %g#2, %u, %v) {norm} : {three[:-1]}, {vector}, {vector})'
+        f" -> {matrix}"
+    )
+    yield module(
+        f"%p = stablehlo.tuple %a, %b : tuple<{matrix}, {matrix}>\n"
+        f"%e = stablehlo.get_tuple_element %p[1] : (tuple<{matrix}, {matrix}>) -> {matrix}\n"
+        "%no = stablehlo.constant dense<false> : tensor<i1>\n"
+        f'%y = "stablehlo.if"(%no) ({{stablehlo.return %a : {matrix}}}, {{stablehlo.return %e : {matrix}}})'
+        f" : (tensor<i1>) -> {matrix}"
+    )
+
+
 def cases() -> Cases:
-    for group in (elementwise, layers, moves, control):
+    for group in (elementwise, layers, moves, control, written_by_others):
         yield from group()
