@@ -8,6 +8,7 @@
 
 #include "base/stack.h"
 #include "compiler/import/import.h"
+#include "ops/data/bound_resources.h"
 #include "ops/state/session_tensors.h"
 #include "runnel/graph.h"
 #include "runtime/request.h"
@@ -21,6 +22,31 @@ namespace {
 constexpr size_t kMostPrograms = 256;
 // Each level takes about a kilobyte of the caller's stack.
 constexpr int kDeepestCall = 1000;
+
+// The resource of a handle, if that lasts as long as the session. An anonymous one must not be kept by a plan.
+const Resource* LastingResource(const Tensor& argument, const ResourceManager& resources) {
+  if (argument.dtype() != DT_RESOURCE || argument.dims() != 0) return nullptr;
+  const std::shared_ptr<Resource>& resource = argument.item<ResourceHandle>().resource;
+  return resource != nullptr && resources.Find(resource->container, resource->name) == resource ? resource.get()
+                                                                                                : nullptr;
+}
+
+// Makes constants of the arguments that are `bound`. The program then takes only the others.
+void BindArguments(ir::Program& program, Span<const Tensor> arguments, const std::vector<bool>& bound) {
+  std::vector<ir::Value*> rest;
+  for (ir::Value* argument : program.body().arguments) {
+    const size_t i = std::exchange(argument->index, 0);
+    if (i < bound.size() && bound[i]) {
+      Require(argument->type == DT_RESOURCE, "argument {} must be {}, but is a resource", i, argument->type);
+      argument->argument_of = nullptr;
+      argument->set_constant(DeepCopy(arguments[i]));
+    } else {
+      argument->index = static_cast<int>(rest.size());
+      rest.push_back(argument);
+    }
+  }
+  program.body().arguments = std::move(rest);
+}
 
 bool EnvironmentIs(const char* variable, std::string_view value) {
   const char* text = std::getenv(variable);
@@ -110,10 +136,24 @@ class GraphSession::Impl final : public KernelHost {
     // No spec's key starts like this: its first number is a small count.
     std::string key = Format("function {}:{}", function.name.size(), function.name);
     if (function.attrs != nullptr) function.attrs->AppendKey(key);
+    const size_t state_key_size = key.size();
+    std::vector<bool> bound;
+    std::vector<Tensor> unbound;
+    if (!settings_.eager && function.attrs != nullptr && function.attrs->Has(kBindsResourcesAttr)) {
+      for (const Tensor& argument : arguments) {
+        // The program holds the resource, so its address stays its own.
+        const Resource* resource = LastingResource(argument, resources);
+        if (resource != nullptr) key += Format(" {}@{}", bound.size(), reinterpret_cast<uintptr_t>(resource));
+        if (resource == nullptr) unbound.push_back(argument);
+        bound.push_back(resource != nullptr);
+      }
+    }
     const Entry entry = FindEntry(key, [&] {
-      return Entry{nullptr, PlansOf(ir::ImportFunction(*graph, function, settings_.eager, derived)),
-                   StatesOf(function.name, key)};
+      std::unique_ptr<ir::Program> program = ir::ImportFunction(*graph, function, settings_.eager, derived);
+      if (!bound.empty()) BindArguments(*program, arguments, bound);
+      return Entry{nullptr, PlansOf(std::move(program)), StatesOf(function.name, key.substr(0, state_key_size))};
     });
+    if (!bound.empty()) arguments = unbound;
     workspace->environment.node_states = entry.states.get();
 
     const std::vector<ir::Value*>& wanted = entry.plans->arguments();

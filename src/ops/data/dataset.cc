@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/stack.h"
+#include "ops/data/bound_resources.h"
 #include "ops/run_control.h"
 
 namespace runnel {
@@ -106,6 +107,9 @@ CapturedFunction::CapturedFunction(KernelContext& k, std::string_view attribute,
     : function_(k.attrs().Function(attribute)),
       next_input_(first + static_cast<int>(k.attrs().Types("Targuments").size())) {
   for (int i = first; i < next_input_; ++i) captured_.push_back(k.input(i));
+  Attrs attrs = function_.attrs != nullptr ? *function_.attrs : Attrs();
+  attrs.Set(kBindsResourcesAttr, true);
+  function_.attrs = std::make_shared<const Attrs>(std::move(attrs));
 }
 
 Tuple CapturedFunction::operator()(KernelContext& k, Tuple arguments) const {

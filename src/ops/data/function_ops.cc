@@ -144,6 +144,8 @@ void Interleave(KernelContext& k) {
     width = PositiveInput(k, f.next_input(), "cycle_length");
   } else if (kIsParallel && ScalarInt(k.input(k.num_inputs() - 1)) != kAutotune) {
     width = std::min(width, PositiveInput(k, k.num_inputs() - 1, "num_parallel_calls"));
+  } else if (kIsParallel) {
+    width = (width + 2) / 3;  // TensorFlow reckons on three threads for each place.
   }
   SetInterleaved(k, f, width, PositiveInput(k, f.next_input() + 1, "block_length"));
 }

@@ -153,6 +153,27 @@ TEST(Datasets, AVariableThatAPipelineChangesIsReadAfresh) {
   for (const int64_t want : {100, 101, 103, 106}) EXPECT_EQ(ScalarInt(g.Fetch(after)), want);
 }
 
+TEST(Datasets, AFunctionFollowsTheVariablesThatItCaptured) {
+  TestGraph g;
+  FunctionDef scale;
+  ParseTextProto(R"(signature { name: "Scale" input_arg { name: "x" type: DT_INT64 }
+        input_arg { name: "v" type: DT_RESOURCE } output_arg { name: "y" type: DT_INT64 } }
+      node_def { name: "read" op: "ReadVariableOp" input: "v" attr { key: "dtype" value { type: DT_INT64 } } }
+      node_def { name: "mul" op: "Mul" input: ["x", "read:value:0"] attr { key: "T" value { type: DT_INT64 } } }
+      ret { key: "y" value: "mul:z:0" })",
+                 scale, "Scale");
+  ThrowIfError(g.impl().graph->AddFunctionDef(scale));
+  Attrs attrs = Scalars(DT_INT64);
+  attrs.Set("f", FunctionAttr{"Scale", nullptr});
+  const std::string first = NewVariable(g, Tensor(int64_t{2}));
+  const std::string once = g.Op("MapDataset", {Numbers(g, 9), std::vector{first}}, attrs);
+  const Reader reader(g, g.Op("MapDataset", {once, std::vector{NewVariable(g, Tensor(int64_t{5}))}}, attrs));
+  RunTarget(g, reader.start);
+  for (const int64_t want : {0, 10, 20}) EXPECT_EQ(ScalarInt(g.Fetch(reader.next)), want);
+  RunTarget(g, g.Op("AssignVariableOp", {first, Long(g, 7)}));
+  EXPECT_EQ(ScalarInt(g.Fetch(reader.next)), 105);
+}
+
 TEST(RecordFiles, EveryTruncationGivesWholeRecordsAndThenDataLoss) {
   const TempFolder folder;
   const std::vector<std::string> records = {"first", "", "third"};
