@@ -18,7 +18,10 @@ struct PrivateName {
   PrivateName(ResourceManager& resources, std::string_view container, std::string name)
       : resources(resources), container(container), name(std::move(name)) {}
   PrivateName(const PrivateName&) = delete;
-  ~PrivateName() { resources.Remove(container, name); }
+  // Without memory even for the key, the resource stays until the session ends.
+  ~PrivateName() {
+    Catch([&] { resources.Remove(container, name); }).IgnoreError();
+  }
 
   ResourceManager& resources;
   const std::string container;
