@@ -45,8 +45,8 @@ Cases Rearranging() {
       {"ReverseSequence", {X({3, 2}), Longs({3, 2})}, {{"seq_dim", 0}, {"batch_dim", 1}}},
       {"Roll", {X({3, 4}), Ints({1, -6}), Ints({0, 1})}},
   };
-  for (const char* op :
-       {"Identity", "DebugGradientIdentity", "Snapshot", "GuaranteeConst", "DeepCopy", "Copy", "CopyHost"})
+  for (const char* op : {"Identity", "DebugGradientIdentity", "Snapshot", "GuaranteeConst", "DeepCopy", "Copy",
+                         "CopyHost", "XlaSharding"})
     cases.push_back({op, {X({2})}});
   return cases;
 }
