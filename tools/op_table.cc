@@ -32,7 +32,8 @@ std::string Table() {
   return Format(
       "# Ops\n\n"
       "`make op-table` writes this page from the op records.\n\n"
-      "All {} public ops of TensorFlow 2.19 can be built, imported and exported, and {} of them run. A run that needs\n"
+      "Runnel knows {} ops: the public ones of TensorFlow 2.19, and those of its [text models](text.md). All can be\n"
+      "built, imported and exported, and {} of them run. A run that needs\n"
       "any of [the others](#ops-without-a-kernel) fails with `UNIMPLEMENTED` and lists them.\n"
       "A gradient that \"stops\" is zero on purpose. Conditionals, loops and calls are differentiated as wholes, as\n"
       "[Gradients](gradients.md) describes.\n\n"

@@ -1,7 +1,7 @@
 #include <thread>
 
-#include "base/error.h"
 #include "api/c/client.h"
+#include "base/error.h"
 #include "formats/files.h"
 #include "runnel/proto/config.pb.h"
 #include "support/temp_folder.h"
