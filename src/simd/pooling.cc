@@ -16,16 +16,19 @@ namespace {
 template <Pooling kPooling, int kCount, class Vector>
 HWY_INLINE void PoolVectors(const float* in, Span<const int64_t> rows, Extent window, int64_t channels, Vector vector,
                             float* out) {
-  constexpr bool kMax = kPooling == Pooling::kMax;
+  constexpr bool kMax = kPooling != Pooling::kAverage;
+  constexpr bool kStrict = kPooling == Pooling::kStrictMax;
+  using Largest = std::conditional_t<kStrict, MaxFold, MaxOfNumbersFold>;
+  constexpr float kLeast = kStrict ? -std::numeric_limits<float>::infinity() : std::numeric_limits<float>::lowest();
   Floats folds[kCount];
   HWY_UNROLL(4)
-  for (int v = 0; v < kCount; ++v) folds[v] = Splat(kMax ? std::numeric_limits<float>::lowest() : 0);
+  for (int v = 0; v < kCount; ++v) folds[v] = Splat(kMax ? kLeast : 0);
   for (const int64_t row : rows) {
     for (int64_t at = row + window.begin * channels; at < row + window.end * channels; at += channels) {
       HWY_UNROLL(4)
       for (int v = 0; v < kCount; ++v) {
         const Floats x = vector.Load(in + at + v * kLanes);
-        folds[v] = kMax ? MaxOfNumbersFold::Join(folds[v], x) : folds[v] + x;
+        folds[v] = kMax ? Largest::Join(folds[v], x) : folds[v] + x;
       }
     }
   }
@@ -83,7 +86,8 @@ void UnpoolRow(const float* in, Span<const int64_t> rows, Span<const Extent> win
 }
 
 constexpr decltype(&UnpoolRow) kUnpool = UnpoolRow;
-constexpr decltype(&PoolRow<Pooling::kMax>) kLoops[] = {PoolRow<Pooling::kMax>, PoolRow<Pooling::kAverage>};
+constexpr decltype(&PoolRow<Pooling::kMax>) kLoops[] = {PoolRow<Pooling::kMax>, PoolRow<Pooling::kAverage>,
+                                                        PoolRow<Pooling::kStrictMax>};
 
 }  // namespace
 }  // namespace runnel::simd::HWY_NAMESPACE

@@ -14,8 +14,9 @@ struct Extent {
   int64_t end = 0;
 };
 
-// As in TensorFlow, the maximum passes over NaN and is never below the lowest finite float.
-enum class Pooling : uint8_t { kMax, kAverage };
+// As in TensorFlow, kMax passes over NaN and is never below the lowest finite float. kStrictMax is XLA's, which gives
+// NaN and minus infinity as they come.
+enum class Pooling : uint8_t { kMax, kAverage, kStrictMax };
 
 // Writes one pixel for each of `windows`. It pools that extent of pixels in all the rows, which start at these offsets.
 void PoolRow(Pooling pooling, const float* in, Span<const int64_t> rows, Span<const Extent> windows, int64_t channels,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/import/stablehlo_translator.h"
+#include "ops/xla/strict_maximum.h"
 
 namespace runnel::ir::hlo {
 namespace {
@@ -82,6 +83,7 @@ std::optional<Wire> AsPool(Translator& t, Wire input, bool is_max, Dims window, 
     padding = {padding[0], padding[1], 0, 0, padding[2], padding[3], padding[4], padding[5]};
   }
   if (window.size() != 4 || !DataTypeIsFloating(input.type) || Has(t.result().dims, 0)) return std::nullopt;
+  if (is_max && input.type == DT_DOUBLE) return std::nullopt;
   if (!AllAre({window[0], window[3], strides[0], strides[3]}, 1)) return std::nullopt;
   for (int i = 0; i < 8; ++i) {
     if (padding[i] < 0 || padding[i] >= window[i / 2]) return std::nullopt;
@@ -92,6 +94,7 @@ std::optional<Wire> AsPool(Translator& t, Wire input, bool is_max, Dims window, 
     return std::nullopt;
   Attrs attrs = {{"ksize", window}, {"strides", strides}, {"padding", AllAre(padding, 0) ? "VALID" : "EXPLICIT"}};
   if (!AllAre(padding, 0)) attrs.Set("explicit_paddings", padding);
+  if (is_max) attrs.Set(xla::kStrictMaximumAttr, true);
   if (is_sequence) input = t.Expanded(input, 1);
   const Wire pooled = is_max ? t.Op("MaxPool", {input}, attrs)
                              : t.Op("DepthwiseConv2dNative",

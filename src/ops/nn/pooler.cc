@@ -88,7 +88,7 @@ void Pooler::Pool(Pooling pooling, const Tensor& input, Tensor& output, ThreadPo
   }
   Dispatch(kRealTypes, input.dtype(), [&]<class T>() {
     const T* x = input.base<T>();
-    const bool largest = pooling == Pooling::kMax;
+    const bool largest = pooling != Pooling::kAverage;
     ForEachWindow(pool, false, [&](int64_t at, Span<const int64_t> taps) {
       for (int64_t c = 0; c < channels_; ++c) {
         T fold = largest ? std::numeric_limits<T>::lowest() : 0;

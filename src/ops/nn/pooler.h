@@ -25,6 +25,7 @@ class Pooler {
   Pooler(const TensorShape& input, const TensorShape& output, int first_axis, int end_axis,
          FunctionRef<Extent(int axis, int64_t i)> window);
 
+  // kStrictMax is for floats only.
   void Pool(Pooling pooling, const Tensor& input, Tensor& output, ThreadPool& pool) const;
   // The position of the first largest element of each window.
   Tensor FindLargest(const Tensor& input, ThreadPool& pool) const;

@@ -7,6 +7,7 @@
 #include "ops/contraction/window.h"
 #include "ops/nn/pooler.h"
 #include "ops/op.h"
+#include "ops/xla/strict_maximum.h"
 
 namespace runnel {
 namespace {
@@ -113,8 +114,9 @@ void PoolShape(ShapeContext& c) {
 
 template <Pooling kPooling>
 Kernel PreparePool(KernelContext& k) {
-  return [pooler = PoolerOf(k, k.input(0).shape())](KernelContext& k) {
-    pooler.Pool(kPooling, k.input(0), k.output(0), k.pool());
+  const bool is_strict = kPooling == Pooling::kMax && k.attrs().BoolOr(xla::kStrictMaximumAttr, false);
+  return [pooler = PoolerOf(k, k.input(0).shape()), is_strict](KernelContext& k) {
+    pooler.Pool(is_strict ? Pooling::kStrictMax : kPooling, k.input(0), k.output(0), k.pool());
   };
 }
 

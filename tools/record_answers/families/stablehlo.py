@@ -96,6 +96,8 @@ def layers() -> Cases:
         return largest(x), jax.grad(lambda x: largest(x).sum())(x), sums, x.cumsum(1), lax.cummax(x, 2)
 
     yield call(pools, reals(1, 3, 4, 2))
+    masked = np.array([-np.inf, -np.inf, -np.inf, -3], "float32").reshape(1, 4, 1)
+    yield call(lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 2, 1), (1, 2, 1), "VALID"), masked)
     yield call(lambda x: lax.reduce_window(x, 0.0, lax.add, (2,), (2,), "SAME"), reals(5), sizes="n")
 
 
