@@ -8,6 +8,7 @@
 
 #include "base/stack.h"
 #include "compiler/import/import.h"
+#include "compiler/import/pipelines.h"
 #include "ops/data/bound_resources.h"
 #include "ops/state/session_tensors.h"
 #include "runnel/graph.h"
@@ -296,6 +297,11 @@ class GraphSession::Impl final : public KernelHost {
   }
 
   std::shared_ptr<PlanCache> PlansOf(std::unique_ptr<ir::Program> program, std::vector<Shape> declared = {}) {
+    // A graph may gain a pipeline that assigns, and this program may give it to an iterator that an older one reads.
+    if (const std::optional<bool> assigns = ir::PipelinesAssignIn(*program)) {
+      const std::lock_guard lock(mutex_);
+      if (std::exchange(trusts_pipelines_, !*assigns) && *assigns) entries_.clear();
+    }
     return std::make_shared<PlanCache>(std::move(program), std::move(declared), settings_.optimize, retirements_);
   }
 
@@ -320,6 +326,7 @@ class GraphSession::Impl final : public KernelHost {
   std::map<std::pair<std::string, std::string>, std::shared_ptr<NodeStates>> function_states_;
   uint64_t edit_count_ = 0;
   uint64_t clock_ = 0;
+  bool trusts_pipelines_ = false;  // Some entry may count on no pipeline changing a variable.
 };
 
 GraphSession::GraphSession(std::shared_ptr<const Graph> graph, std::mutex* graph_mutex, const SessionSettings& settings)

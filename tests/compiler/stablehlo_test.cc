@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/error.h"
 #include "compiler/model.h"
 #include "formats/files.h"
 #include "support/test_graph.h"
@@ -45,6 +46,13 @@ TEST(StableHlo, AttendsWithGroupsOfQueriesInnermost) {
 }
 
 TEST(StableHlo, RunsAScanWhole) { EXPECT_THAT(StepsOfSample("scan", {4, 2, 8}), Contains("_Recurrence")); }
+
+TEST(WriteBack, NeedsAValue) {
+  TestGraph g;
+  const std::string v = g.Op("VarHandleOp", {}, {{"dtype", DT_FLOAT}, {"shape", TensorShape()}});
+  const std::string write = g.Op("AssignVariableOp", {v, g.Op("ReadVariableOp", {v}, {{"dtype", DT_FLOAT}})});
+  EXPECT_EQ(Catch([&] { g.Run({}, {}, {write}); }).code(), StatusCode::kFailedPrecondition);
+}
 
 TEST(WriteBack, IsLeftOutUnlessTheVariableMayHaveChanged) {
   TestGraph g;

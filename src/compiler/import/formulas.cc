@@ -106,6 +106,13 @@ class Flattener {
 
 }  // namespace
 
+bool TakesFormulas(std::string_view op) {
+  static constexpr std::string_view kOps[] = {"XlaReduce",       "XlaVariadicReduce",   "XlaVariadicReduceV2",
+                                              "XlaReduceWindow", "XlaSelectAndScatter", "XlaScatter",
+                                              "XlaVariadicSort"};
+  return std::ranges::count(kOps, op) > 0;
+}
+
 void AttachFormulas(const Graph& graph, Attrs& attrs, DerivedCache& constants) {
   for (const char* name : {"reducer", "computation", "update_computation", "select", "scatter", "comparator"}) {
     const Attr* attr = attrs.Find(name);

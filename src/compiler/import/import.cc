@@ -23,9 +23,21 @@ bool IsAlias(const SourceNode& node) {
 // from the arguments, which is taken to be everywhere but in a loop.
 bool TakesAnyIndex(const SourceNode& node, bool is_in_loop) {
   if (node.is("Slice") || node.is("StridedSlice")) return is_in_loop;
-  return node.op.find("Gather") != std::string_view::npos || node.op.find("Scatter") != std::string_view::npos ||
-         node.op.starts_with("UnsortedSegment") || node.is("TensorListGetItem") || node.is("TensorListSetItem");
+  // clang-format off
+  static constexpr std::string_view kOps[] = {
+      "Gather", "GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd", "TensorListGetItem", "TensorListSetItem",
+      "ScatterNd", "ScatterNdNonAliasingAdd", "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub",
+      "TensorScatterMin", "TensorScatterMax", "ResourceScatterUpdate", "ResourceScatterAdd", "ResourceScatterSub",
+      "ResourceScatterMul", "ResourceScatterDiv", "ResourceScatterMin", "ResourceScatterMax", "ResourceScatterNdUpdate",
+      "ResourceScatterNdAdd", "ResourceScatterNdSub", "ResourceScatterNdMin", "ResourceScatterNdMax",
+      "UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMin", "UnsortedSegmentMax", "SegmentSumV2",
+      "SegmentProdV2", "SegmentMinV2", "SegmentMaxV2"};
+  // clang-format on
+  return std::ranges::count(kOps, node.op) > 0;
 }
+
+// An op that takes no handle may still run a pipeline that assigns, or wait for another run that does.
+bool MayChangeVariables(const Op& op) { return !op.is_pure() && !op.has(kReadOnly) && !op.is("Assert"); }
 
 // Whether the node gives a variable the value that it has. Keras on JAX does that to each of a model's statistics,
 // which would keep them from counting as constants.
@@ -46,7 +58,7 @@ Op* Importer::AddKernel(OpInstance instance, Span<Value* const> inputs, Conditio
   tasks.Assign(op, task);
   if (op->is("ReadVariableOp")) {
     fresh_reads.insert(op);
-  } else if (!op->is_pure() && !op->has(kReadOnly) && !op->is("Assert")) {
+  } else if (MayChangeVariables(*op)) {
     fresh_reads.clear();
   }
   return op;
@@ -231,6 +243,7 @@ void Instance::AddNode(int at, Condition base) {
     SetOutputs(at, std::vector(count, inputs[0]), when);
     for (int way = 0; way < count; ++way) Output({at, way}).alive = conditions.Both(when, ways[way]);
   } else if (AssignsItsOwnValue(importer_, node, inputs)) {
+    inputs[1]->producer->keep = true;  // It fails if the variable has no value.
     SetOutputs(at, {}, when);
   } else if (Importer::IsFunctional(node)) {
     AddFunctional(at, name, inputs, when);
@@ -239,7 +252,7 @@ void Instance::AddNode(int at, Condition base) {
     if (node.is("AssignVariableOp") && inputs[1]->producer != nullptr && inputs[1]->producer->is("_ReadReference"))
       inputs[1] =
           importer_.AddKernel({FindOpRecord("DeepCopy"), name, {}, {}, {inputs[1]->type}}, {inputs[1]}, when)->output();
-    if (node.op.starts_with("Xla")) AttachFormulas(importer_.graph, node.attrs, importer_.constants);
+    if (TakesFormulas(node.op)) AttachFormulas(importer_.graph, node.attrs, importer_.constants);
     const bool names_function = NamesFunction(node.attrs);
     const auto take = [&]<class T>(T& part) { return body_.is_disposable ? std::move(part) : T(part); };
     Op* op = importer_.AddKernel({node.record != nullptr ? node.record : MissingRecord(node.op), std::move(name),
@@ -250,7 +263,7 @@ void Instance::AddNode(int at, Condition base) {
     // Passes count on a pure op to have a result, which an Unpack into no parts has not.
     const bool only_checks = op->outputs.empty() && !op->inputs.empty();
     if (node.stateful || only_checks || names_function) op->flags |= kStateful;
-    if (names_function) importer_.fresh_reads.clear();
+    if (names_function || (node.stateful && MayChangeVariables(*op))) importer_.fresh_reads.clear();
     if (IsPipelineOp(node.op)) {
       std::optional<bool>& may_assign = importer_.pipelines_may_assign;
       // Datasets that were made eagerly are in no graph.

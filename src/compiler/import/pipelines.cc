@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/ir/program.h"
 #include "ops/op.h"
 #include "runnel/graph.h"
 #include "runnel/op_registry.h"
@@ -25,7 +26,22 @@ bool MayAssign(const NodeDef& node) {
 }  // namespace
 
 bool IsPipelineOp(std::string_view op) {
-  return op.find("Dataset") != std::string_view::npos || op.starts_with("IteratorGetNext") || op == "OneShotIterator";
+  // clang-format off
+  static constexpr std::string_view kOps[] = {
+      "MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2", "MapAndBatchDataset", "FilterDataset",
+      "ParallelFilterDataset", "TakeWhileDataset", "FlatMapDataset", "InterleaveDataset", "ParallelInterleaveDataset",
+      "ParallelInterleaveDatasetV2", "ParallelInterleaveDatasetV3", "ParallelInterleaveDatasetV4",
+      "LegacyParallelInterleaveDatasetV2", "ScanDataset", "ReduceDataset", "DatasetToSingleElement",
+      "DatasetToTFRecord", "OneShotIterator", "IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional"};
+  // clang-format on
+  return std::ranges::count(kOps, op) > 0;
+}
+
+std::optional<bool> PipelinesAssignIn(Program& program) {
+  for (const Op* op : program.Ops()) {
+    if (op->attrs.Has(kPipelineAssignsAttr)) return op->attrs.Bool(kPipelineAssignsAttr);
+  }
+  return std::nullopt;
 }
 
 bool PipelinesMayAssign(const Graph& graph) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/lower/builder.h"
+#include "compiler/lower/lowering.h"
 #include "compiler/lower/rewrites.h"
 
 namespace runnel::ir {
@@ -132,7 +133,7 @@ Value* RespellDilation(Builder& b, const Op& gather) {
 Value* Respelled(Rewriter& rewriter, Op* op) {
   Builder b(rewriter, op);
   Value* x = op->inputs[0];
-  if (op->type().starts_with("Xla")) return RespellXla(b, *op);
+  if (std::ranges::count(XlaRules(), op->type(), &LoweringRule::op) > 0) return RespellXla(b, *op);
   if (op->is("BiasAdd")) return b.Mapped(Binary::kAdd, x, AlongChannels(b, op->inputs[1], x, true));
   if (op->is("MaxPool") || op->is("AvgPool")) return RespellPool(b, *op);
   if (op->is("Conv2D") || op->is("DepthwiseConv2dNative") || op->is("Conv2DBackpropInput")) return RespellConv(b, *op);

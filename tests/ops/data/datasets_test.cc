@@ -2,10 +2,13 @@
 #include <atomic>
 #include <thread>
 
+#include "compiler/import/pipelines.h"
 #include "formats/files.h"
 #include "formats/proto_io.h"
 #include "ops/data/record_files.h"
+#include "ops/op.h"
 #include "ops/run_control.h"
+#include "runnel/op_registry.h"
 #include "support/c_session.h"
 #include "support/state.h"
 #include "support/temp_folder.h"
@@ -29,10 +32,11 @@ struct Reader {
     Attrs attrs = Scalars(type);
     attrs.Set("shared_name", "");
     attrs.Set("container", "");
-    const std::string iterator = g.Op("IteratorV2", {}, attrs);
+    iterator = g.Op("IteratorV2", {}, attrs);
     start = g.Op("MakeIterator", {dataset, iterator});
     next = g.Op("IteratorGetNext", {iterator}, Scalars(type));
   }
+  std::string iterator;
   std::string start;
   std::string next;
 };
@@ -134,8 +138,8 @@ TEST(Datasets, WeightsBesideAPipelineAreConstants) {
     EXPECT_EQ(std::ranges::count(g.impl().StepsOf({}, {fetch}), "ReadVariableOp"), 0);
 }
 
-TEST(Datasets, AVariableThatAPipelineChangesIsReadAfresh) {
-  TestGraph g;
+// The same numbers, each of which is added to the variable as it passes.
+std::string Tallied(TestGraph& g, const std::string& numbers, const std::string& total) {
   FunctionDef add;
   ParseTextProto(R"(signature { name: "Tally" input_arg { name: "x" type: DT_INT64 }
         input_arg { name: "v" type: DT_RESOURCE } output_arg { name: "y" type: DT_INT64 } }
@@ -144,13 +148,55 @@ TEST(Datasets, AVariableThatAPipelineChangesIsReadAfresh) {
       ret { key: "y" value: "same:output:0" })",
                  add, "Tally");
   ThrowIfError(g.impl().graph->AddFunctionDef(add));
-  const std::string total = NewVariable(g, Tensor(int64_t{100}));
   Attrs attrs = Scalars(DT_INT64);
   attrs.Set("f", FunctionAttr{"Tally", nullptr});
-  const Reader reader(g, g.Op("MapDataset", {Numbers(g, 9), std::vector{total}}, attrs));
+  return g.Op("MapDataset", {numbers, std::vector{total}}, attrs);
+}
+
+TEST(Datasets, AVariableThatAPipelineChangesIsReadAfresh) {
+  TestGraph g;
+  const std::string total = NewVariable(g, Tensor(int64_t{100}));
+  const Reader reader(g, Tallied(g, Numbers(g, 9), total));
   const std::string after = g.Op("ReadVariableOp", {total}, {{"dtype", DT_INT64}}, {reader.next});
   RunTarget(g, reader.start);
   for (const int64_t want : {100, 101, 103, 106}) EXPECT_EQ(ScalarInt(g.Fetch(after)), want);
+}
+
+TEST(Datasets, AnOlderPlanHeedsAPipelineThatTheGraphGains) {
+  TestGraph g;
+  const std::string total = NewVariable(g, Tensor(int64_t{100}));
+  const Reader reader(g, Numbers(g, 9));
+  const std::string after = g.Op("ReadVariableOp", {total}, {{"dtype", DT_INT64}}, {reader.next});
+  RunTarget(g, reader.start);
+  EXPECT_EQ(ScalarInt(g.Fetch(after)), 100);
+  RunTarget(g, g.Op("MakeIterator", {Tallied(g, Numbers(g, 9), total), reader.iterator}));
+  for (const int64_t want : {100, 101, 103, 106}) EXPECT_EQ(ScalarInt(g.Fetch(after)), want);
+}
+
+TEST(Datasets, AValueFromBeforeAPipelineRanCanBeWrittenBack) {
+  TestGraph g;
+  const std::string total = NewVariable(g, Tensor(int64_t{100}));
+  const std::string last = g.Op("SkipDataset", {Numbers(g, 9), Long(g, 8)}, Scalars(DT_INT64));
+  const std::string dataset = Tallied(g, last, total);
+  const std::string old = g.Op("ReadVariableOp", {total}, {{"dtype", DT_INT64}}, {dataset});
+  const std::string element = g.Op("DatasetToSingleElement", {dataset}, Scalars(DT_INT64), {old});
+  RunTarget(g, g.Op("AssignVariableOp", {total, old}, {}, {element}));
+  EXPECT_EQ(ScalarInt(ValueOf(g, total, DT_INT64)), 100);
+}
+
+TEST(Datasets, EachOneWithAFunctionIsKnownAsPartOfAPipeline) {
+  const auto is_function = [](const OpDef::AttrDef& attr) { return attr.type() == "func"; };
+  const auto is_variant = [](const OpDef::ArgDef& arg) { return arg.type() == DT_VARIANT; };
+  int count = 0;
+  for (const OpRecord* record : AllOpRecords()) {
+    const OpDef* op = OpRegistry::Global()->FindOpDef(record->name);
+    if (op == nullptr || std::ranges::none_of(op->attr(), is_function) ||
+        (std::ranges::none_of(op->input_arg(), is_variant) && std::ranges::none_of(op->output_arg(), is_variant)))
+      continue;
+    EXPECT_TRUE(ir::IsPipelineOp(record->name)) << record->name;
+    ++count;
+  }
+  EXPECT_GT(count, 0);
 }
 
 TEST(Datasets, AFunctionFollowsTheVariablesThatItCaptured) {

@@ -1,7 +1,11 @@
 // What the recorded answers are too small for: long sorts, bad operands, and the compiler's respelling.
 
 #include <algorithm>
+#include <limits>
 
+#include "base/error.h"
+#include "formats/proto_io.h"
+#include "ops/xla/strict_maximum.h"
 #include "support/test_graph.h"
 
 namespace runnel::test {
@@ -94,6 +98,33 @@ TEST(Xla, RefusesWhatDoesNotFit) {
   EXPECT_EQ(convolve(Vec({1, 1}), 1), StatusCode::kOk);
   EXPECT_EQ(convolve(zeros, 1), kInvalid);
   EXPECT_EQ(convolve(Vec({1, 1}), 2), kInvalid);
+}
+
+TEST(Xla, ACompiledFunctionLeavesOutSegmentsBeyondTheLast) {
+  FunctionDef sums;
+  ParseTextProto(R"(signature { name: "Sums" input_arg { name: "x" type: DT_INT32 }
+        input_arg { name: "n" type: DT_INT32 } output_arg { name: "y" type: DT_INT32 } }
+      attr { key: "_XlaMustCompile" value { b: true } }
+      node_def { name: "sum" op: "SegmentSumV2" input: ["x", "x", "n"] attr { key: "T" value { type: DT_INT32 } }
+        attr { key: "Tindices" value { type: DT_INT32 } } attr { key: "Tnumsegments" value { type: DT_INT32 } } }
+      ret { key: "y" value: "sum:output:0" })",
+                 sums, "Sums");
+  TestGraph g;
+  ThrowIfError(g.impl().graph->AddFunctionDef(sums));
+  const std::string y = g.Op("PartitionedCall", {std::vector{g.Constant(Vec({1, 1, 2, 7})), g.Constant(Tensor(3))}},
+                             {{"f", FunctionAttr{"Sums", nullptr}}, {"Tout", std::vector{DT_INT32}}});
+  EXPECT_TRUE(Near(g.Fetch(y), Vec({0, 2, 2})));
+}
+
+TEST(Xla, APoolKeepsNaNAndMinusInfinity) {
+  constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+  constexpr float kLow = -std::numeric_limits<float>::infinity();
+  const Attrs attrs = {{"ksize", Dims{1, 1, 2, 1}},
+                       {"strides", Dims{1, 1, 2, 1}},
+                       {"padding", "VALID"},
+                       {std::string(xla::kStrictMaximumAttr), true}};
+  EXPECT_TRUE(Near(RunOp("MaxPool", {Make<float>({1, 1, 8, 1}, {kNaN, 1, 2, kNaN, kLow, kLow, -3, kLow})}, attrs),
+                   Make<float>({1, 1, 4, 1}, {kNaN, kNaN, kLow, -3})));
 }
 
 TEST(Xla, IndicesOutsideCompiledFunctionsAreStillChecked) {
