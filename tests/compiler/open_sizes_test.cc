@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <gmock/gmock.h>
+
 #include "compiler/layers.h"
 #include "support/test_graph.h"
 
