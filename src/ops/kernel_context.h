@@ -20,7 +20,7 @@ class RunControl;
 // executor adds the node's name. Tensors are aligned only to their element type.
 class KernelContext : public NodeContext {
  public:
-  // Never overwrite an input. It may lie in a plan's arena, so only ops that are stateful or give a variant may keep
+  // Never overwrite an input. It may lie in a plan's slot, so only ops that are stateful or give a variant may keep
   // it beyond the call; set_output is always safe.
   const Tensor& input(int i) const { return *inputs_[i]; }
   // Input i, moved out if nothing reads it afterwards, so that a kernel that then holds the only reference may update
