@@ -151,6 +151,18 @@ TEST(OpenSizes, WrapAroundInInt32) {
   ExpectSameInTurn({Shape::OfRank(1)}, build, {{{47}}, {{50001}}, {{70003}}, {{12}}});
 }
 
+TEST(OpenSizes, ThatDependOnDataWrapAroundToo) {
+  const Build build = [](Layers& l, const std::vector<std::string>& in) {
+    const auto count = [&](const char* comparison) {
+      return l.g.Op("Size", {l.g.Op("Where", {l.g.Op(comparison, {in[0], l.Number(0.9F)})})});
+    };
+    const auto number = [&](int32_t value) { return l.g.Constant(Tensor(value)); };
+    const std::string difference = l.g.Op("Sub", {count("Less"), count("Greater")});
+    return l.g.Op("FloorMod", {l.g.Op("Mul", {difference, number(1000003)}), number(1000)});
+  };
+  ExpectSameInTurn({Shape::OfRank(1)}, build, {{{47}}, {{50001}}});
+}
+
 TEST(OpenSizes, DoNotHideAnOpThatRefusesThem) {
   const Build stacked = [](Layers& l, const std::vector<std::string>& in) {
     return l.g.Op("Shape", {l.g.Op("Pack", {in})});

@@ -36,10 +36,8 @@ void SetComputed(Lowering& l, Value& value, Partial elements) {
   const auto fits = [&](const Size& size) {
     if (size.term_count() == 1 && (size - size.constant()).AsSymbol() && std::abs(size.constant()) < kLargest / 2)
       return true;
-    if (l.symbols.IsKnown(size))
-      return l.symbols.IsAtLeast(kLargest, size) == true && l.symbols.IsAtLeast(size, -kLargest) == true;
-    // Nothing can check a size that depends on data, so it must fit even where its dimensions are huge.
-    return std::abs(size.Evaluate([](int /*symbol*/) { return int64_t{1} << 20; })) <= kLargest;
+    // For a size that depends on data, only its form can answer.
+    return l.symbols.IsAtLeast(kLargest, size) == true && l.symbols.IsAtLeast(size, -kLargest) == true;
   };
   for (Result& element : elements) {
     if (element && value.type == DT_INT32 && !element->is_constant() && !(element->IsSimple() && fits(*element)))
