@@ -9,6 +9,7 @@
 
 #include "base/tensor_util.h"
 #include "compiler/cleanup.h"
+#include "ops/stored_weight.h"
 
 namespace runnel::ir {
 namespace {
@@ -20,13 +21,13 @@ uint64_t HashOf(const Op& op) {
   constexpr size_t kHashedBytes = 256;
   uint64_t hash = Mix(Mix(0, reinterpret_cast<uintptr_t>(op.record)), reinterpret_cast<uintptr_t>(op.guard));
   for (const Value* input : op.inputs) {
-    std::string key;
     if (!input->is_constant()) {
       hash = Mix(hash, input->id);
     } else if (DataTypeCanUseMemcpy(input->type) && ByteSize(*input->constant) <= kHashedBytes) {
       hash = Mix(hash, std::hash<std::string_view>()(input->constant->tensor_data()));
     } else {
-      AppendTensorKey(*input->constant, key);
+      std::string key;
+      AppendWeightKey(*input->constant, key);
       hash = Mix(hash, std::hash<std::string>()(key));
     }
   }
@@ -39,7 +40,7 @@ std::string KeyOf(const Op& op) {
              op.guard != nullptr ? op.guard->id : -1, op.inputs.size());
   for (const Value* input : op.inputs) {
     key += Format("{};", input->is_constant() ? -1 : input->id);
-    if (input->is_constant()) AppendTensorKey(*input->constant, key);
+    if (input->is_constant()) AppendWeightKey(*input->constant, key);
   }
   AppendKey(op, key);
   return key;
