@@ -54,9 +54,18 @@ bool PipelinesMayAssign(const Graph& graph) {
   };
   const auto reach_callees = [&](const NodeDef& node) {
     reach(node.op());
-    for (const auto& [name, value] : node.attr()) {
-      if (value.has_func()) reach(value.func().name());
-      for (const NameAttrList& function : value.list().func()) reach(function.name());
+    // A function's own attributes may name further functions.
+    for (std::vector maps = {&node.attr()}; !maps.empty();) {
+      const auto& attrs = *maps.back();
+      maps.pop_back();
+      const auto visit = [&](const NameAttrList& function) {
+        reach(function.name());
+        maps.push_back(&function.attr());
+      };
+      for (const auto& [name, value] : attrs) {
+        if (value.has_func()) visit(value.func());
+        std::ranges::for_each(value.list().func(), visit);
+      }
     }
   };
   for (const Node* node : graph.op_nodes()) {
