@@ -2,12 +2,14 @@
 
 import collections
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from runnel._arrays import Array, TensorSpec
+from runnel._mixing import MixingWatch
 from runnel._signatures import Signature
 from runnel.errors import InvalidArgumentError
 
@@ -41,9 +43,13 @@ def _shaped(batch: Array, spec: TensorSpec) -> Array:
 
 
 class RowScorer:
-    """Runs a signature on rows. Each result is a value or a flat array for each row."""
+    """Runs a signature on rows. Each result is a value or a flat array for each row.
 
-    def __init__(self, signature: Signature, outputs: list[str] | None) -> None:
+    If it `watches`, rows run one at a time once a sample shows that they depend on each other.
+    """
+
+    def __init__(self, signature: Signature, outputs: list[str] | None, watches: bool = True) -> None:
+        self._watch = MixingWatch(self._run) if watches else None
         self._signature = signature
         all_inputs = signature.structured_input_signature[1]
         self.inputs = [all_inputs[name] for name in signature._required or all_inputs]
@@ -68,15 +74,28 @@ class RowScorer:
         for row, key in enumerate(range(count) if self._one_at_a_time else zip(*shapes, strict=True)):
             groups[key].append(row)
         if len(groups) <= 1:
-            return self._run([np.array(column) for column in cells])
+            results = self._run_watched([np.array(column) for column in cells])
+            return self(columns) if results is None else results
 
         rows: list[dict[str, Any]] = [{} for _ in range(count)]
         for group in groups.values():
             batches = [np.array([c[row] for row in group]) if isinstance(c, list) else c[group] for c in cells]
-            for name, values in self._run(batches).items():
+            results = self._run_watched(batches)
+            if results is None:
+                return self(columns)
+            for name, values in results.items():
                 for row, value in zip(group, values, strict=True):
                     rows[row][name] = value
         return rows
+
+    def _run_watched(self, batches: list[Array]) -> dict[str, Array] | None:
+        """Gives None if the rows are to run again, one at a time."""
+        results = self._run(batches)
+        if len(batches[0]) == 1 or self._watch is None or not self._watch.mixes(batches, results):
+            return results
+        warnings.warn("rows get other results in a batch than alone, so they now run one at a time", stacklevel=1)
+        self._one_at_a_time = True
+        return None
 
     def _run(self, batches: list[Array]) -> dict[str, Array]:
         count = len(batches[0])
@@ -84,6 +103,8 @@ class RowScorer:
         columns = {}
         for spec in self.outputs:
             values = np.asarray(results[spec.name], result_type(spec))
+            if count == 1 and spec.shape is None and values.shape[:1] != (1,):  # It was squeezed.
+                values = values[np.newaxis]
             if values.shape[:1] != (count,):
                 raise InvalidArgumentError(f"for {count} rows the output '{spec.name}' has the shape {values.shape}")
             if values.dtype == object:

@@ -12,6 +12,7 @@ from pyspark.sql import Column, functions, types
 from runnel._batches import RowScorer, result_type
 from runnel._model import Model, Path, load
 
+_DEFAULT_BATCH = 1024
 _COLUMN_TYPES = {
     "bool": types.BooleanType(),
     "int8": types.ByteType(),
@@ -50,7 +51,7 @@ def udf(
     signature: str | None = None,
     *,
     outputs: list[str] | None = None,
-    batch_size: int = 1024,
+    batch_size: int | None = None,
     **options: Any,
 ) -> ModelFunction:
     """Makes a function of a model's signature. Each Python worker loads the model once.
@@ -59,16 +60,18 @@ def udf(
         path: The model, which the driver and every executor must find there.
         signature: By default `signatures.default`.
         outputs: Those to return; by default all.
-        batch_size: The most rows for one call of the model.
+        batch_size: The most rows for one call of the model. By default that is 1,024, unless rows turn out to
+            depend on each other.
         **options: As for `runnel.load`. `threads` is by default the task's cores, `spark.task.cpus`.
     """
-    if batch_size < 1:
+    if batch_size is not None and batch_size < 1:
         raise ValueError(f"batch_size is {batch_size}, but must be at least 1")
     model = load(path, **options)
     origin = model._origin
 
     def scorer_of(model: Model) -> RowScorer:
-        return RowScorer(model.signatures.default if signature is None else model.signatures[signature], outputs)
+        chosen = model.signatures.default if signature is None else model.signatures[signature]
+        return RowScorer(chosen, outputs, watches=batch_size is None)
 
     scorer = scorer_of(model)
     inputs = [spec.name for spec in scorer.inputs]
@@ -98,7 +101,7 @@ def udf(
     predict = predict_batch_udf(
         make_predict,
         return_type=struct(result_type),
-        batch_size=batch_size,
+        batch_size=batch_size or _DEFAULT_BATCH,
         input_tensor_shapes=[None] * (len(inputs) + 1),
     )
     # Bools travel as bytes, since that function has none.

@@ -1,7 +1,6 @@
 #include "cli/scorer.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "cli/elements.h"
 #include "cli/failure.h"
@@ -14,19 +13,6 @@ constexpr int64_t kDefaultBatch = 64;
 // Enough for the batches of texts of a hundred lengths to be half full.
 constexpr size_t kBatchesInWindow = 64;
 constexpr size_t kWindowBytes = size_t{128} << 20;
-// Well above what another order of sums or a lower precision does to a result: a share of its largest value, and noise.
-constexpr Number kMostRelativeChange = 0.05;
-constexpr Number kMostNoise = 1e-5;
-
-bool HasRows(const std::vector<Tensor>& tensors, int64_t rows) {
-  return std::ranges::all_of(tensors,
-                             [&](const Tensor& tensor) { return tensor.dims() > 0 && tensor.dim_size(0) == rows; });
-}
-
-std::vector<Tensor> RowOf(std::vector<Tensor> tensors, int64_t row) {
-  for (Tensor& tensor : tensors) tensor = tensor.SubSlice(row);
-  return tensors;
-}
 
 size_t BytesOf(const std::vector<Tensor>& tensors) {
   size_t bytes = 0;
@@ -34,29 +20,13 @@ size_t BytesOf(const std::vector<Tensor>& tensors) {
   return bytes;
 }
 
-// Of tensors with one type and shape.
-bool AreAlike(const Tensor& a, const Tensor& b) {
-  if (a.dtype() == DT_STRING) return Json::Values(a).text() == Json::Values(b).text();
-  Number largest = 0;
-  Number change = 0;
-  for (int64_t i = 0; i < CountNumbers(a); ++i) {
-    const Number x = NumberAt(a, i);
-    const Number y = NumberAt(b, i);
-    if (std::isfinite(x) != std::isfinite(y)) return false;
-    if (!std::isfinite(x)) continue;
-    largest = std::max(largest, std::abs(x));
-    change = std::max(change, std::abs(x - y));
-  }
-  return change <= largest * kMostRelativeChange + kMostNoise;
-}
-
 size_t BatchSizeOf(const Options& options, const Call& call, bool changes_state) {
-  const auto may_have_rows = [&](const TensorSpec& output) {
-    return output.shape.unknown_rank() ? options.batch > 0 : output.shape.rank() > 0 && output.shape[0] < 0;
+  if (!changes_state) return options.batch > 0 ? options.batch : kDefaultBatch;
+  // Such a model cannot be tried on a batch and then given the same rows again, so it gets one only on request.
+  const auto may_have_rows = [](const TensorSpec& output) {
+    return output.shape.unknown_rank() || (output.shape.rank() > 0 && output.shape[0] < 0);
   };
-  // Such a model cannot be tried on a batch and then given the same rows again.
-  if (changes_state && !std::ranges::all_of(call.signature().outputs, may_have_rows)) return 1;
-  return options.batch > 0 ? options.batch : kDefaultBatch;
+  return options.batch > 0 && std::ranges::all_of(call.signature().outputs, may_have_rows) ? options.batch : 1;
 }
 
 }  // namespace
@@ -66,7 +36,7 @@ Scorer::Scorer(const Options& options, const Call& call, const RowFormat& format
       inputs_(format.inputs),
       deliver_(std::move(deliver)),
       keeps_order_(call.model().MayChangeState(call.signature(), options.targets)),
-      compares_values_(options.batch <= 0),
+      watch_(/*compares_values=*/options.batch <= 0),
       batch_size_(BatchSizeOf(options, call, keeps_order_)) {}
 
 void Scorer::Add(Row row) {
@@ -124,22 +94,16 @@ void Scorer::ScoreGroup(const Kind& kind) {
 
 bool Scorer::ScoreTogether(const Group& group) {
   const int64_t rows = std::ssize(group);
-  const Row& first = group[0]->row;
-  Model::Feeds feeds;
-  for (size_t i = 0; i < first.inputs.size(); ++i) {
-    const int64_t count = first.values[i].NumElements();
-    TensorShape shape = first.values[i].shape();
-    shape.set_dim(0, rows);
-    Tensor& joined = feeds.emplace_back(inputs_[first.inputs[i]].tensor, Tensor(first.values[i].dtype(), shape)).second;
-    for (int64_t row = 0; row < rows; ++row) CopyElements(group[row]->row.values[i], 0, joined, row * count, count);
-  }
+  const std::vector<Tensor> batch = Join(group);
   std::vector<Tensor> results;
   try {
-    results = call_.Run(feeds);
+    results = Run(group[0]->row, batch);
   } catch (const std::exception&) {
-    return false;
+    if (!keeps_order_) return false;
+    Fail("the rows from {} to {} failed, and may have changed a variable: {}; add --batch 1 to find the one at fault",
+         group.front()->row.number, group.back()->row.number, CurrentMessage());
   }
-  if (!IsSeparable(group, results)) {
+  if (!IsSeparable(group, batch, results)) {
     if (keeps_order_) Misuse("the model changes a variable and gives no result for each row of a batch; add --batch 1");
     batch_size_ = 1;
     return false;
@@ -148,30 +112,38 @@ bool Scorer::ScoreTogether(const Group& group) {
   return true;
 }
 
-// A first size may equal the number of rows by chance, and a model may scale by the largest value of its whole input.
-// So two rows of the first batch also run alone.
-bool Scorer::IsSeparable(const Group& group, const std::vector<Tensor>& results) {
+// A first size may equal the number of rows by chance.
+bool Scorer::IsSeparable(const Group& group, const std::vector<Tensor>& batch, const std::vector<Tensor>& results) {
   if (!HasRows(results, std::ssize(group))) return false;
-  if (keeps_order_ || std::exchange(has_compared_, true)) return true;
-  const auto agree = [&](const Tensor& a, const Tensor& b) {
-    return a.shape() == b.shape() && (!compares_values_ || AreAlike(a, b));
-  };
-  try {
-    for (const int64_t row : {int64_t{0}, std::ssize(group) - 1}) {
-      if (std::ranges::equal(RunAlone(group[row]->row), RowOf(results, row), agree)) continue;
-      Note("A row gets other results in a batch than alone, so the rows run one at a time.");
-      return false;
-    }
-  } catch (const StatusError&) {
-    return true;  // The model takes only batches.
+  const Row& first = group[0]->row;
+  const auto run = [&](const std::vector<Tensor>& values) { return Run(first, values); };
+  if (keeps_order_ || !watch_.Mixes(batch, results, run)) return true;
+  Note("Rows get other results in a batch than alone, so they now run one at a time.");
+  return false;
+}
+
+std::vector<Tensor> Scorer::Join(const Group& group) {
+  const int64_t rows = std::ssize(group);
+  std::vector<Tensor> batch;
+  for (const Tensor& first : group[0]->row.values) {
+    const size_t input = batch.size();
+    const int64_t count = first.NumElements();
+    TensorShape shape = first.shape();
+    shape.set_dim(0, rows);
+    Tensor& joined = batch.emplace_back(first.dtype(), shape);
+    for (int64_t row = 0; row < rows; ++row) CopyElements(group[row]->row.values[input], 0, joined, row * count, count);
   }
-  return true;
+  return batch;
+}
+
+std::vector<Tensor> Scorer::Run(const Row& like, const std::vector<Tensor>& values) const {
+  Model::Feeds feeds;
+  for (size_t i = 0; i < like.inputs.size(); ++i) feeds.emplace_back(inputs_[like.inputs[i]].tensor, values[i]);
+  return call_.Run(feeds);
 }
 
 std::vector<Tensor> Scorer::RunAlone(const Row& row) const {
-  Model::Feeds feeds;
-  for (size_t i = 0; i < row.inputs.size(); ++i) feeds.emplace_back(inputs_[row.inputs[i]].tensor, row.values[i]);
-  const std::vector<Tensor> results = call_.Run(feeds);
+  const std::vector<Tensor> results = Run(row, row.values);
   return HasRows(row.values, 1) && HasRows(results, 1) ? RowOf(results, 0) : results;
 }
 

@@ -8,6 +8,7 @@
 
 #include "cli/call.h"
 #include "cli/row.h"
+#include "cli/row_mixing.h"
 
 namespace runnel::cli {
 
@@ -43,7 +44,10 @@ class Scorer {
   void ScoreGroup(const Kind& kind);
   bool ScoreTogether(const Group& group);
   // Whether the results of a batch are those that its rows would get alone.
-  bool IsSeparable(const Group& group, const std::vector<Tensor>& results);
+  bool IsSeparable(const Group& group, const std::vector<Tensor>& batch, const std::vector<Tensor>& results);
+  static std::vector<Tensor> Join(const Group& group);
+  // Feeds the inputs that `like` gives.
+  std::vector<Tensor> Run(const Row& like, const std::vector<Tensor>& values) const;
   std::vector<Tensor> RunAlone(const Row& row) const;
   void ScoreAlone(Entry& entry);
   void Finish(Entry& entry, std::vector<Tensor> results);
@@ -54,8 +58,7 @@ class Scorer {
   // A model that remembers must see the rows in their order, so only neighbours run together.
   const bool keeps_order_;
   // With --batch the user vouches for the values of a batch, and only their shapes are compared.
-  const bool compares_values_;
-  bool has_compared_ = false;
+  MixingWatch watch_;
   size_t batch_size_;
   std::deque<Entry> window_;       // Its entries stay where they are, which the groups rely on.
   std::map<Kind, Group> waiting_;  // No group is empty.

@@ -252,6 +252,12 @@ class MixedRows(RowsTest):
             self.assertEqual(self.score(graph, rows), [{"y": [0]}] * 3)
             self.assertIn("one at a time", self.done.stderr)
 
+    def test_rows_that_depend_on_each_other_slightly_or_only_later(self):
+        x = node("x", "Placeholder", dtype=FLOAT, shape=shape(-1, -1)) + const("first", INT32, [], [0])
+        graph = x + node("top", "Max", "x", "first", T=FLOAT, Tidx=INT32) + node("y", "RealDiv", "x", "top", T=FLOAT)
+        for values in ([254, 255, 253], [255] * 200 + list(range(1, 200))):
+            self.assertEqual(self.score(graph, lines(*([value] for value in values))), [{"y": [1]}] * len(values))
+
     def test_a_model_that_squeezes_keeps_its_batches(self):
         self.assertEqual(self.score(self.X + node("y", "Squeeze", "x", T=INT32), lines([1], [2])), [{"y": 1}, {"y": 2}])
         self.assertEqual(self.done.stderr, "")
@@ -260,6 +266,14 @@ class MixedRows(RowsTest):
         graph = COUNTER + node("total", "Sum", "y", "axes", T=INT32, Tidx=INT32) + const("axes", INT32, [2], [0, 1])
         scored = self.score(graph, lines([0], [0], [0]), "--init", "init", "--fetch", "total")
         self.assertEqual(scored, [{"total": 1}, {"total": 2}, {"total": 3}])
+
+    def test_a_failure_repeats_no_change_of_a_variable(self):
+        graph = COUNTER + node("share", "Div", "y", "x", T=INT32)
+        options = (lines([1], [0], [1]), "--init", "init", "--fetch", "share")
+        scored = self.score(graph, *options, status=FAILURE)
+        self.assertEqual([row.get("share") for row in scored], [[2], None, [4]])
+        self.assertEqual(self.score(graph, *options, "--batch", "3", status=FAILURE), [])
+        self.assertIn("from 1 to 3", self.done.stderr)
 
 
 class Order(RowsTest):

@@ -108,3 +108,14 @@ class Columns(PackageTest):
         rows = [[1.0], [2.0, 3.0], [4.0]]
         result = RowScorer(self.graph(NEGATE).signatures.default, None)([np.fromiter(map(np.array, rows), object)])
         self.assertEqual([row["y"].tolist() for row in result], [[-1], [-2, -3], [-4]])
+
+    def test_rows_that_depend_on_each_other_run_alone(self):
+        axis = node("axis", "Const", dtype="type: DT_INT32", value="tensor { dtype: DT_INT32 int_val: 0 }")
+        scaled = node("top", "Max", "x", "axis", T=REAL) + node("y", "RealDiv", "x", "top", T=REAL)
+        signature = self.graph(placeholder("x", "FLOAT", -1, 1) + axis + scaled).signatures.default
+        for batches in ([[254, 255, 253]], [[255, 255, 255]], [[np.nan] * 3, [255, 254, 255]]):
+            scorer = RowScorer(signature, None)
+            with self.assertWarnsRegex(UserWarning, "one at a time"):
+                results = [scorer([np.array(batch, float)]) for batch in batches]
+            self.assertEqual([row["y"].tolist() for row in results[-1]], [[1]] * 3)
+        self.same(RowScorer(signature, None, watches=False)([np.array([1.0, 2.0])])["y"], [[0.5], [1]])
