@@ -20,10 +20,10 @@ void Run(std::string_view bytes) {
 }
 
 std::vector<std::string> Seeds() {
-  std::vector<std::string> seeds;
-  for (const DataType type : {DT_FLOAT, DT_BOOL, DT_COMPLEX64, DT_INT64, DT_STRING}) {
+  std::vector<std::string> seeds = {cli::ToNpy(Tensor("text"), "seed")};
+  for (const DataType type : {DT_FLOAT, DT_BOOL, DT_COMPLEX64, DT_INT64}) {
     const std::string random = Choices::RandomBytes(32, type);
-    seeds.push_back(cli::ToNpy(Choices(random).Values(type, {2, 3})));
+    seeds.push_back(cli::ToNpy(Choices(random).Values(type, {2, 3}), "seed"));
   }
   return seeds;
 }

@@ -150,13 +150,21 @@ std::string NpyHeader(DataType type, const TensorShape& shape, size_t string_byt
   Fail("NumPy has no type for {}", TypeName(type));
 }
 
-std::string ToNpy(const Tensor& tensor) {
+void CheckNpyText(std::string_view text, std::string_view name) {
+  if (text.ends_with('\0'))
+    Fail("'{}' ends in a zero byte, which a .npy file would lose; leave out --output to get JSON", name);
+}
+
+std::string ToNpy(const Tensor& tensor, std::string_view name) {
   if (tensor.dtype() != DT_STRING) {
     std::string file = NpyHeader(tensor.dtype(), tensor.shape(), 0);
     return file.append(ConvertTensor(tensor, NpyType(tensor.dtype())).tensor_data());
   }
   size_t width = 1;
-  for (const tstring& text : tensor.values<tstring>()) width = std::max(width, text.size());
+  for (const tstring& text : tensor.values<tstring>()) {
+    CheckNpyText(text.view(), name);
+    width = std::max(width, text.size());
+  }
   std::string file = NpyHeader(DT_STRING, tensor.shape(), width);
   for (const tstring& text : tensor.values<tstring>()) file.append(text.view()).append(width - text.size(), '\0');
   return file;

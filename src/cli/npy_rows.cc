@@ -76,8 +76,7 @@ void NpyRows::Add(const Tensor& row) {
   output_.dtype = row.dtype();
   if (row.dtype() != DT_STRING) return Spool(ConvertTensor(row, NpyType(row.dtype())).tensor_data());
   for (const tstring& text : row.values<tstring>()) {
-    if (text.view().ends_with('\0'))
-      Fail("'{}' ends in a zero byte, which a .npy file would lose; leave out --output to get JSON", output_.name);
+    CheckNpyText(text.view(), output_.name);
     const size_t size = text.size();
     longest_string_ = std::max(longest_string_, size);
     Spool({reinterpret_cast<const char*>(&size), sizeof size});

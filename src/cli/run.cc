@@ -18,7 +18,7 @@ void Save(const std::vector<Destination>& destinations, const std::vector<Tensor
   std::vector<std::string> contents;
   for (const auto& [output, path] : destinations)
     contents.push_back(ExtensionOf(path) == ".png" ? EncodePng(results[output], options.image)
-                                                   : ToNpy(results[output]));
+                                                   : ToNpy(results[output], call.signature().outputs[output].name));
   Json::Object report;
   for (size_t i = 0; i < destinations.size(); ++i) {
     const auto& [output, path] = destinations[i];
