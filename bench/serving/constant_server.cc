@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
   Listener grpc_listener(Limits().connections, "");
   fmt::print("{} {}\n", http_listener.ListenOnPort("127.0.0.1", 0), grpc_listener.ListenOnPort("127.0.0.1", 0));
   std::fflush(stdout);
-  http_listener.Start([&](int socket) { http.Adopt(socket); });
-  grpc_listener.Start([&](int socket) { grpc.Adopt(socket); });
+  http_listener.Start([&](int socket, int /*listening*/) { http.Adopt(socket); });
+  grpc_listener.Start([&](int socket, int listening) { grpc.Adopt(socket, listening); });
   std::getchar();
 }

@@ -21,6 +21,9 @@ class Image(ServerTest):
         dockerfile = (ROOT / "deploy/Dockerfile").read_text()
         variables = dict(re.findall(r"^ENV (\w+)=(.*)", dockerfile, re.MULTILINE))
         entrypoint = json.loads(re.search(r"^ENTRYPOINT (.*)", dockerfile, re.MULTILINE)[1])
+        # A container engine provides this, and recent releases of gRPC read it.
+        (root / "dev").mkdir()
+        (root / "dev/urandom").write_bytes(os.urandom(1 << 16))
         shutil.copytree(DEMO, root / "models/model/1")
         server = self.launch(program=[*CHROOT, root, *entrypoint], env={**variables, "PATH": os.environ["PATH"]}).wait()
         self.assertAlmostEqual(sum(server.predict({"instances": [[[[0]] * 32] * 32]}, "model")[0]), 1, places=5)

@@ -215,7 +215,13 @@ class Limits(ServerTest):
                 link.begin(stream)
                 link.send(raw_grpc.DATA, 0, stream, (90_000).to_bytes(5, "big").ljust(16_000))
             self.assertIn(raw_grpc.RESET, kinds)
-        self.assertEqual(server.call("Predict", **QUICK)["outputs"]["y"]["float_val"], [3])
+
+        # gRPC may refuse connections until it has freed those messages.
+        def answer():
+            with contextlib.suppress(grpc.RpcError):
+                return server.call("Predict", **QUICK)
+
+        self.assertEqual(eventually(answer)["outputs"]["y"]["float_val"], [3])
 
     def test_connections(self):
         server = self.serve_zoo("--max_connections=2")
@@ -306,8 +312,10 @@ class Metrics(ServerTest):
         with contextlib.closing(raw_grpc.Link(server)) as link:
             for stream in range(1, 200, 2):
                 link.begin(stream, [("grpc-timeout", "1\nforged")])
-            server.wait_for_log("1\\x0aforged")
+            server.wait_for_log("gRPC: Error parsing")
         server.stop()
+        # Recent releases of gRPC leave the value out.
+        self.assertEqual(server.log().count("forged"), server.log().count("1\\x0aforged"))
         self.assertNotIn("\nforged", server.log())
         self.assertLessEqual(server.log().count("gRPC: "), 40)
 

@@ -6,9 +6,7 @@
 
 namespace runnel::server {
 
-void Throw(StatusCode code, std::string_view format, fmt::format_args arguments) {
-  throw StatusError(Status(code, fmt::vformat(format, arguments)));
-}
+void Throw(StatusCode code, std::string_view message) { throw StatusError(Status(code, message)); }
 
 void Check(const Status& status) {
   if (!status.ok()) throw StatusError(status);

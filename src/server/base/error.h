@@ -11,12 +11,11 @@
 
 namespace runnel::server {
 
-[[noreturn]] void Throw(StatusCode code, std::string_view format, fmt::format_args arguments);
+[[noreturn]] void Throw(StatusCode code, std::string_view message);
 
 template <class... Args>
 [[noreturn]] void Fail(StatusCode code, fmt::format_string<const Args&...> format, const Args&... arguments) {
-  const fmt::string_view text = format;
-  Throw(code, {text.data(), text.size()}, fmt::make_format_args(arguments...));
+  Throw(code, fmt::format(format, arguments...));
 }
 
 template <class... Args>

@@ -11,7 +11,7 @@ void LogLine(std::string_view text);
 
 template <class... Args>
 void Log(fmt::format_string<const Args&...> format, const Args&... arguments) {
-  LogLine(fmt::vformat(format, fmt::make_format_args(arguments...)));
+  LogLine(fmt::format(format, arguments...));
 }
 
 }  // namespace runnel::server

@@ -1,7 +1,5 @@
 #include "server/base/tracer.h"
 
-#include <unistd.h>
-
 #include <utility>
 
 #include "server/base/error.h"
@@ -20,7 +18,9 @@ std::vector<Tracer::Event> Tracer::Stop() {
 }
 
 void Tracer::Add(const Servable& servable, const char* activity, Clock::time_point start) {
-  Event event{fmt::format("{} {}/{}", activity, servable.name, servable.version), gettid(), start, Clock::now()};
+  static std::atomic<int> threads{0};
+  thread_local const int thread = ++threads;
+  Event event{fmt::format("{} {}/{}", activity, servable.name, servable.version), thread, start, Clock::now()};
   const std::lock_guard lock(mutex_);
   if (is_on_ && events_.size() < kMostEvents) events_.push_back(std::move(event));
 }

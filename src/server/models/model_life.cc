@@ -20,7 +20,7 @@ constexpr std::chrono::nanoseconds kStillness = std::chrono::seconds(1);
 template <class... Args>
 void LogEvent(const std::string& name, int64_t version, fmt::format_string<const Args&...> format,
               const Args&... arguments) {
-  Log("model '{}' version {}: {}", name, version, fmt::vformat(format, fmt::make_format_args(arguments...)));
+  Log("model '{}' version {}: {}", name, version, fmt::format(format, arguments...));
 }
 
 }  // namespace

@@ -4,22 +4,20 @@
 #include "server/net/grpc_server.h"
 
 #include <absl/synchronization/mutex.h>
-#include <grpc/support/log.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <grpcpp/version_info.h>
 
 #include <condition_variable>
 #include <thread>
 #include <unordered_map>
 
 #include "server/base/error.h"
-#include "server/base/log.h"
 #include "server/base/text.h"
 #include "server/codecs/inflate.h"
+#include "server/net/grpc_log.h"
 
 // Null unless the program has ThreadSanitizer.
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
@@ -44,19 +42,6 @@ constexpr int kTimeoutsForMessage = 10;
 constexpr int kMostCallsOnConnection = 4096;
 // What gRPC may need for a connection, beside its messages.
 constexpr int64_t kConnectionBytes = 64 << 10;
-
-// Later releases log through Abseil, as the protobuf that they need does, and are silenced with it.
-#if GRPC_CPP_VERSION_MINOR < 65
-// gRPC's own function would write a client's bytes as they are, and a line for each bad header or handshake.
-void LogForGrpc(gpr_log_func_args* entry) {
-  constexpr int kMostErrorsInMinute = 20;
-  static std::atomic<int64_t> minute{0};
-  static std::atomic<int64_t> errors{0};
-  const int64_t now = Clock::now().time_since_epoch() / std::chrono::minutes(1);
-  if (minute.exchange(now) != now) errors = 0;
-  if (entry->severity != GPR_LOG_SEVERITY_ERROR || ++errors <= kMostErrorsInMinute) Log("gRPC: {}", entry->message);
-}
-#endif
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const std::optional<TlsOptions>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -260,9 +245,7 @@ void GrpcServer::Shared::Sweep(bool streams) {
 
 GrpcServer::GrpcServer(const GrpcOptions& options, Handler handler) : shared_(new Shared{options, std::move(handler)}) {
   Shared& shared = *shared_;
-#if GRPC_CPP_VERSION_MINOR < 65
-  gpr_set_log_function(LogForGrpc);
-#endif
+  TakeOverGrpcLog();
   // Debian builds Abseil with this check on, and it puts every lock of gRPC's behind one more that all threads share.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::ServerBuilder builder;
@@ -296,9 +279,10 @@ GrpcServer::GrpcServer(const GrpcOptions& options, Handler handler) : shared_(ne
 
 GrpcServer::~GrpcServer() { Stop(Clock::now()); }
 
-void GrpcServer::Adopt(int socket) {
+void GrpcServer::Adopt(int socket, int listening) {
   grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
   connection.fd = socket;
+  connection.listener_fd = listening;
   shared_->acceptor->HandleNewConnection(&connection);
 }
 

@@ -56,7 +56,7 @@ class GrpcServer {
   GrpcServer(const GrpcOptions& options, Handler handler);
   ~GrpcServer();
 
-  void Adopt(int socket);
+  void Adopt(int socket, int listening);
   // Takes no more calls, waits for the present ones until `deadline`, cancels what is left, and ends the threads.
   void Stop(Clock::time_point deadline);
 

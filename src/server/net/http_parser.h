@@ -38,12 +38,18 @@ class HttpParser final : public boost::beast::http::basic_parser<true> {
     is_old_version = version < 11;
   }
 
+  // Only recent releases of Boost have this to override. The others give trailers to on_field_impl.
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  void on_trailer_field_impl(boost::beast::http::field /*field*/, Text name, Text value, Error& error) {
+    header_bytes += static_cast<int64_t>(name.size() + value.size() + 4);
+    if (header_bytes > kMostHeaderBytes) error = boost::beast::http::error::header_limit;
+  }
+
   void on_field_impl(boost::beast::http::field field, Text name, Text value, Error& error) override {
     using boost::beast::iequals;
     using Field = boost::beast::http::field;
-    header_bytes += static_cast<int64_t>(name.size() + value.size() + 4);
-    if (header_bytes > kMostHeaderBytes) error = boost::beast::http::error::header_limit;
-    if (is_header_done()) return;  // A trailer.
+    on_trailer_field_impl(field, name, value, error);  // Any field counts as much.
+    if (is_header_done()) return;
     if (field == Field::content_encoding) request.content_encoding = Lowercase({value.data(), value.size()});
     if (field == Field::origin) request.origin.assign(value.data(), value.size());
     if (field == Field::expect) awaits_continue = iequals(value, "100-continue");

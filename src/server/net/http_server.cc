@@ -189,6 +189,8 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
     } else if (error == http::error::header_limit ||
                (error == http::error::need_more && input.size() > kMostHeaderBytes)) {
       Refuse(431, fmt::format("the request's header is larger than the limit of {} bytes", kMostHeaderBytes));
+    } else if (error == http::error::bad_chunk_extension && input.find('\n', 2) == input.npos) {
+      Refuse(431, "the header of a chunk is too large");  // Recent releases of Boost have a lower limit of their own.
     } else if (error && error != http::error::need_more) {
       Refuse(400, "the request is not valid HTTP/1.1: " + error.message());
     } else if (held_bytes_ > 0 && all_held > limits_.pending_bytes && all_held > held_bytes_) {

@@ -160,7 +160,7 @@ void Listener::AcceptWaiting(int listening) {
     TurnOn(socket, IPPROTO_TCP, TCP_NODELAY);
     const Status adopted = Catch([&] {
       connections_[socket] = InodeOf(socket);
-      adopt_(socket);
+      adopt_(socket, listening);
     });
     if (!adopted.ok()) Log("cannot take a connection: {}", adopted.message());
   }

@@ -13,8 +13,8 @@ namespace runnel::server {
 // Accepts connections for one protocol on a thread of its own, up to a limit.
 class Listener {
  public:
-  // Takes over a socket that does not block.
-  using Adopt = std::function<void(int socket)>;
+  // Takes over a socket that does not block, which came from the one that is `listening`.
+  using Adopt = std::function<void(int socket, int listening)>;
 
   // A connection past `most_connections` is sent `refusal` and closed.
   Listener(int64_t most_connections, std::string refusal);

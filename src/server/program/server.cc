@@ -105,7 +105,7 @@ class Server {
                   [this](std::shared_ptr<GrpcCall> call, std::string message) {
                     grpc_api_.Handle(std::move(call), std::move(message));
                   });
-    grpc_listener_.Start([this](int socket) { grpc_->Adopt(socket); });
+    grpc_listener_.Start([this](int socket, int listening) { grpc_->Adopt(socket, listening); });
     if (grpc_port_ != 0) Log("serving gRPC{} at {}:{}", tls ? " with TLS" : "", Host(), grpc_port_);
     if (!options_.grpc_socket_path.empty()) Log("serving gRPC at unix:{}", options_.grpc_socket_path);
   }
@@ -120,7 +120,7 @@ class Server {
     const int port = Listen(http_listener_, options_.rest_port, kDefaultRestPort);
     http_.emplace(HttpOptions{threads(), limits_, options_.rest_timeout, options_.cors ? kCorsHeaders : ""},
                   [this](std::shared_ptr<HttpExchange> exchange) { HandleRest(backend_, std::move(exchange)); });
-    http_listener_.Start([this](int socket) { http_->Adopt(socket); });
+    http_listener_.Start([this](int socket, int /*listening*/) { http_->Adopt(socket); });
     Log("serving REST at {}:{}", Host(), port);
     return port;
   }
