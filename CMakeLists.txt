@@ -14,7 +14,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Protos.cmake)
 
-runnel_layer(base USES LINKS fmt::fmt Threads::Threads Eigen3::Eigen)
+runnel_layer(base USES LINKS fmt::fmt Threads::Threads Eigen3::Eigen ${RUNNEL_ABSEIL_STATUS})
 runnel_layer(simd USES base LINKS PkgConfig::HWY)
 runnel_layer(graph USES base LINKS runnel_proto)
 runnel_layer(formats USES base graph LINKS runnel_proto ${RUNNEL_TABLE_LIBRARIES} ${RUNNEL_ISAL_LIBRARY})

@@ -58,7 +58,7 @@ test-arm:
 	tests/arm/run $(BUILD)-arm64
 
 test-conda:
-	$(MAKE) test TOOLCHAIN=conda BUILD=$(BUILD)-conda SERVER=OFF
+	$(MAKE) test TOOLCHAIN=conda BUILD=$(BUILD)-conda SERVER=$(SERVER)
 
 manylinux:
 	$(MAKE) package TOOLCHAIN=manylinux BUILD=$(BUILD)-manylinux SERVER=OFF

@@ -7,9 +7,11 @@ find_package(Protobuf CONFIG QUIET NO_SYSTEM_ENVIRONMENT_PATH)
 if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
-# The headers of those releases need the real Abseil, so programs cannot have Runnel's stand-ins for it.
+# The headers of those releases need the real Abseil, which then takes the place of Runnel's stand-ins for it.
 if(Protobuf_VERSION VERSION_LESS 4)
   set(RUNNEL_ABSEIL_FLAG "-I\${includedir}/runnel/abseil")
+else()
+  set(RUNNEL_ABSEIL_STATUS absl::status absl::statusor)
 endif()
 find_package(Eigen3 REQUIRED NO_MODULE)
 # Eigen 5 no longer sets this variable.

@@ -2,6 +2,7 @@
 # headers of the layers that it uses: each is reached through a link in a folder of its own.
 set(RUNNEL_GENERATED ${PROJECT_BINARY_DIR}/generated)
 set(RUNNEL_LAYERS "")
+configure_file(cmake/config.h.in ${RUNNEL_GENERATED}/include/runnel/config.h)
 
 function(runnel_layer name)
   cmake_parse_arguments(arg "" "" "USES;LINKS" ${ARGN})

@@ -1,6 +1,6 @@
 # libtensorflow.so.2, and how it is installed.
 add_library(runnel SHARED)
-target_link_libraries(runnel PRIVATE ${RUNNEL_LAYERS})
+target_link_libraries(runnel PRIVATE ${RUNNEL_LAYERS} PUBLIC ${RUNNEL_ABSEIL_STATUS})
 target_include_directories(runnel INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                             $<BUILD_INTERFACE:${RUNNEL_GENERATED}/include>)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -15,13 +15,16 @@ METHOD = re.compile(
 )
 # The same outside a class, and variables.
 EXPORTED = re.compile(r"^(\[\[nodiscard\]\] )?RUNNEL_API (?!.*descriptor_table_)", re.MULTILINE)
+# In later releases of protobuf, the code of a message that contains one of these refers to its table for parsing.
+TABLE = re.compile(r"(?<=\s_table_);")
 # A specialisation cannot be tagged, and protobuf's general template does the same.
 SPECIALISATION = re.compile(r"^template<>[^;{]*CreateMaybeMessage<[^;{]*(;|\{[^}]*\})\n", re.MULTILINE)
 # A oneof names its member before allocating it, and would free a stray pointer if that threw.
-EARLY_CLAIM = re.compile(r"( *set_has_\w+\(\);\n)(.* = CreateMaybeMessage<.*\n)")
+EARLY_CLAIM = re.compile(r"( *set_has_\w+\(\);\n)([^;]*\b(?:CreateMaybeMessage|DefaultConstruct)<[^;]*;\n)")
 # What must not remain in a header.
 MISSED = re.compile(
-    r"^namespace runnel\b|\benum DataType\b[^;]*\{|\bset_has_\w+\(\);[^}]*CreateMaybeMessage<", re.MULTILINE
+    r"^namespace runnel\b|\benum DataType\b[^;]*\{|\bset_has_\w+\(\);[^}]*(CreateMaybeMessage|DefaultConstruct)<",
+    re.MULTILINE,
 )
 
 
@@ -34,6 +37,7 @@ def adapt_header(text: str) -> str:
     """Also tags what the library defines, as runnel/export.h explains, and takes DataType from its own header."""
     text = re.sub(r"enum DataType : int \{[^}]*\};", "", adapt_source(text))
     text = CLASS.sub(lambda found: METHOD.sub(r'  [[gnu::abi_tag("runnel")]] \1', found[0]), text)
+    text = TABLE.sub(' [[gnu::abi_tag("runnel")]];', text)
     text = EXPORTED.sub(r"\1RUNNEL_TAGGED ", text)
     return '#include "runnel/data_type.h"\n' + EARLY_CLAIM.sub(r"\2\1", text)
 

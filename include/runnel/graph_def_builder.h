@@ -38,7 +38,7 @@ class GraphDefBuilder {
 
     bool HaveError() const { return status_ != nullptr && !status_->ok(); }
     // "OK", or the error's message.
-    std::string StatusToString() const { return HaveError() ? status_->error_message() : "OK"; }
+    std::string StatusToString() const { return HaveError() ? std::string(status_->message()) : "OK"; }
     // The name given to WithName, or else a new one.
     RUNNEL_TAGGED std::string GetNameForOp(std::string_view op) const;
     // Adds the device, control inputs and attributes, then the node. Null on failure.

@@ -7,7 +7,24 @@
 #include <string_view>
 #include <utility>
 
+#include "runnel/config.h"
 #include "runnel/export.h"
+
+#if RUNNEL_ABSEIL_STATUS
+#include <absl/status/statusor.h>
+
+namespace runnel {
+
+using absl::OkStatus;
+using absl::Status;
+using absl::StatusCode;
+using absl::StatusCodeToString;
+using absl::StatusMessageAsCStr;
+using StatusError = absl::BadStatusOrAccess;
+
+}  // namespace runnel
+
+#else
 
 namespace runnel {
 
@@ -47,10 +64,10 @@ class RUNNEL_TAGGED Status {
       : code_(code), message_(code == StatusCode::kOk ? std::string_view() : message) {}
   static Status OK() { return {}; }
   // From and to Abseil's own class, for a program that uses that.
-  template <typename Other, typename = IfAbseilStatus<Other>>
+  template <typename Other, typename = IfAbseilStatus<Other> >
   Status(const Other& other)
       : Status(static_cast<StatusCode>(other.code()), {other.message().data(), other.message().size()}) {}
-  template <typename Other, typename = IfAbseilStatus<Other>>
+  template <typename Other, typename = IfAbseilStatus<Other> >
   operator Other() const {
     return Other(static_cast<decltype(Other().code())>(code_), message_);
   }
@@ -78,6 +95,7 @@ class RUNNEL_TAGGED Status {
 };
 
 inline Status OkStatus() { return {}; }
+inline const char* StatusMessageAsCStr(const Status& status) { return status.error_message().c_str(); }
 RUNNEL_API std::ostream& operator<<(std::ostream& out, const Status& status);
 RUNNEL_API std::ostream& operator<<(std::ostream& out, StatusCode code);
 
@@ -95,4 +113,5 @@ class RUNNEL_API StatusError : public std::exception {
 
 }  // namespace runnel
 
+#endif  // RUNNEL_ABSEIL_STATUS
 #endif  // RUNNEL_STATUS_H_

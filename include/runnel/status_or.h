@@ -9,6 +9,9 @@
 
 namespace runnel {
 
+#if RUNNEL_ABSEIL_STATUS
+using absl::StatusOr;
+#else
 // A value, or the reason why there is none. Asking for a missing value throws a StatusError.
 template <typename T>
 class StatusOr {
@@ -20,9 +23,9 @@ class StatusOr {
 
   StatusOr() : status_(StatusCode::kUnknown, "") {}
   StatusOr(const Status& error) : status_(error.ok() ? Status(StatusCode::kInternal, "OK is not a value") : error) {}
-  template <typename U = T, typename = std::enable_if_t<kIsValue<std::decay_t<U>> && std::is_convertible_v<U&&, T>>>
+  template <typename U = T, typename = std::enable_if_t<kIsValue<std::decay_t<U> > && std::is_convertible_v<U&&, T> > >
   StatusOr(U&& value) : value_(std::forward<U>(value)) {}  // NOLINT(bugprone-forwarding-reference-overload)
-  template <typename U, typename = std::enable_if_t<!std::is_same_v<U, T> && std::is_convertible_v<U, T>>>
+  template <typename U, typename = std::enable_if_t<!std::is_same_v<U, T> && std::is_convertible_v<U, T> > >
   StatusOr(StatusOr<U> other) : status_(other.status()) {
     if (other.ok()) value_.emplace(*std::move(other));
   }
@@ -62,6 +65,7 @@ class StatusOr {
   Status status_;
   std::optional<T> value_;
 };
+#endif
 
 }  // namespace runnel
 

@@ -145,7 +145,7 @@ class TensorShape : public PartialTensorShape {
   TensorShape(std::initializer_list<int64_t> dims) : PartialTensorShape(dims) { MustBeFull(); }
   explicit TensorShape(Span<const int64_t> dims) : PartialTensorShape(dims) { MustBeFull(); }
   TensorShape(const Dims& dims) : PartialTensorShape(dims) { MustBeFull(); }
-  TensorShape(const TensorShapeProto& proto) : PartialTensorShape(proto) { MustBeFull(); }
+  RUNNEL_TAGGED TensorShape(const TensorShapeProto& proto);
   TensorShape(const TensorShape& other) : TensorShape() { *this = other; }
   TensorShape(TensorShape&& other) noexcept : TensorShape() { *this = static_cast<TensorShape&&>(other); }
   TensorShape& operator=(const TensorShape& other) = default;

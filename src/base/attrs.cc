@@ -63,7 +63,7 @@ Attr::Attr(double value)
 Attr::Attr(const char* text) : Attr(std::string(text)) {}
 Attr::Attr(std::string text) : Attr(Kind::kString, false, std::vector<std::string>{std::move(text)}) {}
 Attr::Attr(const PartialTensorShape& shape) : Attr(Kind::kShape, false, std::vector<PartialTensorShape>(1, shape)) {}
-Attr::Attr(const Tensor& tensor) : Attr(Kind::kTensor, false, std::vector<Tensor>{tensor}) {}
+Attr::Attr(const Tensor& tensor) : Attr(Kind::kTensor, false, std::vector<Tensor>(1, tensor)) {}
 Attr::Attr(FunctionAttr function) : Attr(Kind::kFunction, false, std::vector<FunctionAttr>{std::move(function)}) {}
 Attr::Attr(std::vector<int64_t> list) : Attr(Kind::kInt, true, std::move(list)) {}
 Attr::Attr(const Dims& list) : Attr(std::vector<int64_t>(list.begin(), list.end())) {}

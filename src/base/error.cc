@@ -7,6 +7,8 @@
 #include <new>
 #include <stdexcept>
 
+#include "base/no_memory.h"
+
 namespace runnel {
 
 std::string FormatArgs(const char* format, Span<const FormatArg> args) {
@@ -46,6 +48,10 @@ std::string FormatArgs(const char* format, Span<const FormatArg> args) {
 
 // Short enough that a string needs no memory for it.
 constexpr std::string_view kOutOfMemory = "out of memory";
+// Made ahead, since making one of Abseil's statuses takes memory and copying one does not. It is never destroyed.
+static const Status& no_memory = *new Status(StatusCode::kResourceExhausted, kOutOfMemory);
+
+const Status& NoMemoryStatus() noexcept { return no_memory; }
 
 void FailArgs(StatusCode code, const char* format, Span<const FormatArg> args) {
   throw StatusError(Status(code, FormatArgs(format, args)));
@@ -71,7 +77,7 @@ Status CurrentExceptionStatus() noexcept {
       return {StatusCode::kInternal, "unknown exception"};
     }
   } catch (...) {
-    return {StatusCode::kResourceExhausted, kOutOfMemory};
+    return no_memory;
   }
 }
 

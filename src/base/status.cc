@@ -3,6 +3,7 @@
 #include <array>
 #include <ostream>
 
+#if !RUNNEL_ABSEIL_STATUS
 namespace runnel {
 
 std::string StatusCodeToString(StatusCode code) {
@@ -23,3 +24,4 @@ std::ostream& operator<<(std::ostream& out, StatusCode code) { return out << Sta
 const char* StatusError::what() const noexcept { return status_.error_message().c_str(); }
 
 }  // namespace runnel
+#endif

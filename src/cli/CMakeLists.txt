@@ -33,12 +33,16 @@ install(FILES completion/runnel.zsh DESTINATION share/zsh/site-functions RENAME 
 
 if(RUNNEL_TESTS)
   # The compilers' flags are for the programs that `runnel inspect --code` prints.
-  set(flags -I${PROJECT_SOURCE_DIR}/include -isystem ${RUNNEL_GENERATED}/include -isystem ${EIGEN3_INCLUDE_DIR}
-            -L${PROJECT_BINARY_DIR}/lib -Wl,-rpath,${PROJECT_BINARY_DIR}/lib)
+  separate_arguments(flags UNIX_COMMAND "${CMAKE_EXE_LINKER_FLAGS}")
+  list(APPEND flags -I${PROJECT_SOURCE_DIR}/include -isystem ${RUNNEL_GENERATED}/include -isystem ${EIGEN3_INCLUDE_DIR}
+       -L${PROJECT_BINARY_DIR}/lib -Wl,-rpath,${PROJECT_BINARY_DIR}/lib)
+  pkg_check_modules(PROGRAM_PROTOBUF REQUIRED protobuf)
+  set(includes ${PROGRAM_PROTOBUF_INCLUDE_DIRS} ${CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES})
+  list(TRANSFORM includes PREPEND -isystem)
   if(RUNNEL_SANITIZE)
     list(APPEND flags -fsanitize=${RUNNEL_SANITIZE} -fsanitize-link-c++-runtime -lstdc++)
   endif()
   add_test(NAME cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_EXPAND_LISTS
            COMMAND Python3::Interpreter -B tests/cli/cli_test.py $<TARGET_FILE:runnel_cli> ${CMAKE_C_COMPILER}
-                   ${CMAKE_CXX_COMPILER} ${flags})
+                   ${CMAKE_CXX_COMPILER} ${flags} -- ${includes} ${PROGRAM_PROTOBUF_LDFLAGS})
 endif()

@@ -84,7 +84,7 @@ BenchJob JobOf(const Call& call, const Options& options) {
 
 std::string OwnLibrary() {
   Dl_info found{};
-  dladdr(reinterpret_cast<void*>(&StatusCodeToString), &found);
+  dladdr(reinterpret_cast<void*>(&ConvertModelFile), &found);
   return found.dli_fname;
 }
 

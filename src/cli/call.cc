@@ -185,7 +185,7 @@ std::vector<Tensor> Call::Run(const Model::Feeds& more, std::vector<ModelStep>* 
     feeds.push_back(feed);
   }
   StatusOr<std::vector<Tensor>> results = model_->Run(feeds, fetches(), options_.targets, steps);
-  if (!results.ok()) Check({results.status().code(), results.status().error_message() + Advice()});
+  if (!results.ok()) Check({results.status().code(), std::string(results.status().message()) + Advice()});
   return *std::move(results);
 }
 

@@ -39,7 +39,7 @@ std::string CurrentMessage() {
   try {
     throw;
   } catch (const StatusError& error) {
-    return error.status().error_message();
+    return std::string(error.status().message());
   } catch (const std::bad_alloc&) {
     return "out of memory";
   } catch (const std::exception& error) {

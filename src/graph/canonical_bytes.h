@@ -6,6 +6,8 @@
 
 #include <string>
 
+#include "base/error.h"
+
 namespace runnel {
 
 // The serialized message with its maps in order, so that equal messages have equal bytes.
@@ -15,7 +17,7 @@ inline std::string CanonicalBytes(const google::protobuf::MessageLite& message) 
     google::protobuf::io::StringOutputStream stream(&bytes);
     google::protobuf::io::CodedOutputStream out(&stream);
     out.SetSerializationDeterministic(true);
-    message.SerializeToCodedStream(&out);
+    Require(message.SerializeToCodedStream(&out), "a message is over the limit of 2 GiB");
   }
   return bytes;
 }

@@ -18,7 +18,7 @@ NodeBuilder::NodeBuilder(const NodeDefBuilder& def_builder)
 bool NodeBuilder::CheckOutput(const Node* source, int index) {
   const Status status = source == nullptr ? Status(StatusCode::kInvalidArgument, "an input is null")
                                           : source->graph()->IsValidOutputTensor(source, index);
-  if (!status.ok()) def_builder_.AddError(status.error_message());
+  if (!status.ok()) def_builder_.AddError(std::string(status.message()));
   return status.ok();
 }
 

@@ -10,7 +10,7 @@ namespace tensorflow {
 NodeDefBuilder::NodeDefBuilder(std::string_view name, std::string_view op, const OpRegistryInterface* registry) {
   def_.set_name(name.data(), name.size());
   def_.set_op(op.data(), op.size());
-  if (const Status status = registry->LookUpOpDef(op, &op_def_); !status.ok()) AddError(status.error_message());
+  if (const Status status = registry->LookUpOpDef(op, &op_def_); !status.ok()) AddError(std::string(status.message()));
 }
 
 NodeDefBuilder::NodeDefBuilder(std::string_view name, const OpDef* op_def) : op_def_(op_def) {

@@ -29,7 +29,8 @@ const OpDef* SignatureAt(int index) {
   if (known != nullptr) return known;
   auto made = std::make_unique<OpDef>();
   const uint32_t start = kSignatureStarts[index];
-  made->ParseFromArray(kSignatureBytes + start, static_cast<int>(kSignatureStarts[index + 1] - start));
+  Require(made->ParseFromArray(kSignatureBytes + start, static_cast<int>(kSignatureStarts[index + 1] - start)),
+          "the table of ops is damaged");
   return decoded[index].compare_exchange_strong(known, made.get()) ? made.release() : known;
 }
 

@@ -1,5 +1,7 @@
 // Attributes, nodes, signatures and graphs as short texts.
 
+#include <google/protobuf/text_format.h>
+
 #include <map>
 
 #include "base/error.h"
@@ -116,7 +118,12 @@ std::string SummarizeOpDef(const OpDef& op_def) {
 }
 
 std::string SummarizeGraphDef(const GraphDef& def) {
-  std::string text = "versions = " + def.versions().ShortDebugString() + ";\n";
+  // ShortDebugString adds a marker of its own from protobuf 30 on.
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  std::string versions;
+  Require(printer.PrintToString(def.versions(), &versions), "cannot print the graph's versions");
+  std::string text = "versions = " + versions.substr(0, versions.find_last_not_of(' ') + 1) + ";\n";
   for (const NodeDef& node : def.node()) text += SummarizeNodeDef(node) + ";\n";
   return text;
 }

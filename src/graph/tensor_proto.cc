@@ -213,6 +213,8 @@ void Tensor::AsProtoTensorContent(TensorProto* proto) const {
   for (const tstring& text : values<tstring>()) content += text.view();
 }
 
+TensorShape::TensorShape(const TensorShapeProto& proto) : PartialTensorShape(proto) { MustBeFull(); }
+
 PartialTensorShape::PartialTensorShape(const TensorShapeProto& proto) {
   if (proto.unknown_rank()) return;
   Require(proto.dim_size() <= MaxDimensions(), "a shape cannot have {} dimensions", proto.dim_size());

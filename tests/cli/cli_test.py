@@ -1,4 +1,4 @@
-"""Tests the runnel command as a user would call it: cli_test.py RUNNEL C_COMPILER CXX_COMPILER FLAG..."""
+"""Tests the runnel command as a user would call it: cli_test.py RUNNEL CC CXX FLAG... -- CXX_FLAG..."""
 
 # mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
 
@@ -14,7 +14,9 @@ import text_models as models
 from command import FAILURE, MISUSE, RUNNEL, CommandTest
 from text_models import FLOAT, INT32, INT64, STRING
 
-CC, CXX, *FLAGS = sys.argv[2:]
+SEPARATOR = sys.argv.index("--")
+CC, CXX, *FLAGS = sys.argv[2:SEPARATOR]
+CXX_FLAGS = sys.argv[SEPARATOR + 1 :]
 DEMO = Path(__file__).resolve().parents[2] / "examples/demo_model"
 SAMPLE = DEMO / "sample.png"
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -59,7 +61,7 @@ class Inspect(CommandTest):
     def compile_and_run(self, language, *arguments):
         source = self.write(f"main.{language}", self.runnel("inspect", *arguments, "--code", language).stdout)
         compiler = [CC, "-std=c11"] if language == "c" else [CXX, "-std=c++17"]
-        libraries = ["-ltensorflow"] if language == "c" else ["-ltensorflow", "-lprotobuf"]
+        libraries = ["-ltensorflow"] if language == "c" else ["-ltensorflow", *CXX_FLAGS]
         program = self.folder / "main"
         subprocess.run(
             [*compiler, "-Wall", "-Werror", source, "-o", program, *filter(None, FLAGS), *libraries], check=True
@@ -142,6 +144,11 @@ class Run(CommandTest):
         self.assertEqual(
             self.values(self.write("s.pbtxt", models.identity(STRING, -1)), "-i", words), {"y": ["é", "no"]}
         )
+
+    def test_npy_cannot_hold_a_last_zero_byte(self):
+        graph = self.write("s.pbtxt", models.identity(STRING, -1))
+        self.refuses(FAILURE, "zero byte", "run", graph, "-i", '["a\\u0000"]', "-o", "y.npy")
+        self.assertFalse((self.folder / "y.npy").exists())
 
     def test_outputs_go_to_files_but_not_over_inputs(self):
         graph = self.write("g.pbtxt", models.identity(FLOAT, 1, -1, -1, 1))

@@ -1,5 +1,6 @@
 #include "faults/faults.h"
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <sys/types.h>
 
@@ -10,6 +11,7 @@
 #include <cstdlib>
 #include <new>
 #include <optional>
+#include <string_view>
 
 #include "base/error.h"
 
@@ -26,6 +28,14 @@ bool AllocationFails() {
   if (!armed || !IsAboutMemory()) return false;
   const int64_t left = countdown--;
   return left == 0 || (left < 0 && armed_kind == Fault::Kind::kNoMoreMemory);
+}
+
+// What kNoLargeMemory spares: protobuf's elements, its tables of 2^n pointers, and all that its own libraries ask for.
+bool MayBeProtobufs(size_t bytes, void* caller) {
+  if (bytes < 300 || std::has_single_bit(bytes)) return true;
+  Dl_info found{};
+  const std::string_view library = dladdr(caller, &found) != 0 ? found.dli_fname : "";
+  return library.find("/libprotobuf") != library.npos || library.find("/libabsl") != library.npos;
 }
 
 bool ChangeFails() { return armed && !IsAboutMemory() && countdown-- <= 0; }
@@ -93,10 +103,10 @@ int __wrap_link(const char* from, const char* to) {
 
 }  // namespace runnel::test
 
-// What kNoLargeMemory spares: protobuf's elements, and its tables of 2^n pointers.
 void* operator new(size_t bytes) {
   using namespace runnel::test;
-  const bool spared = armed && armed_kind == Fault::Kind::kNoLargeMemory && (bytes < 300 || std::has_single_bit(bytes));
+  const bool spared =
+      armed && armed_kind == Fault::Kind::kNoLargeMemory && MayBeProtobufs(bytes, __builtin_return_address(0));
   void* block = spared ? __real_malloc(bytes) : __wrap_malloc(bytes);
   return block != nullptr ? block : throw std::bad_alloc();
 }

@@ -36,10 +36,11 @@ TEST(Messages, PassThroughTextJsonAnyAndTheWire) {
   GraphDef from_json;
   GraphDef from_any;
   GraphDef from_wire;
+  std::string text;
   std::string json;
   pb::Any any;
   any.PackFrom(def);
-  EXPECT_TRUE(pb::TextFormat::ParseFromString(def.DebugString(), &from_text));
+  EXPECT_TRUE(pb::TextFormat::PrintToString(def, &text) && pb::TextFormat::ParseFromString(text, &from_text));
   EXPECT_TRUE(pb::util::MessageToJsonString(def, &json).ok() && pb::util::JsonStringToMessage(json, &from_json).ok());
   EXPECT_TRUE(any.UnpackTo(&from_any));
   EXPECT_TRUE(from_wire.ParseFromString(def.SerializeAsString()));

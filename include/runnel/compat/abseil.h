@@ -5,13 +5,23 @@
 // So does Runnel: runnel.pc puts runnel/abseil/ first on the include path, where these headers stand in for Abseil's.
 // The rest comes from the system's Abseil, if there is one. RUNNEL_SYSTEM_ABSEIL takes all of it from there.
 
-#if !defined(RUNNEL_SYSTEM_ABSEIL) && (__has_include(<absl/from_runnel.h>) || !__has_include(<absl/base/config.h>))
+#include "runnel/config.h"
+
+#if defined(RUNNEL_SYSTEM_ABSEIL) || RUNNEL_ABSEIL_STATUS
+#include <absl/status/statusor.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <absl/strings/substitute.h>
+#elif __has_include(<absl/from_runnel.h>) || !__has_include(<absl/base/config.h>)
 #include "runnel/compat/abseil_status.h"
 #include "runnel/compat/abseil_strings.h"
-#elif defined(RUNNEL_SYSTEM_ABSEIL)
-#include <absl/status/statusor.h>
-#include <absl/strings/match.h>
-#include <absl/strings/str_cat.h>
 #endif
 
 #if __has_include(<absl/base/config.h>)

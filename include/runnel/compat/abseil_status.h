@@ -12,6 +12,7 @@ using runnel::OkStatus;
 using runnel::Status;
 using runnel::StatusCode;
 using runnel::StatusCodeToString;
+using runnel::StatusMessageAsCStr;
 using runnel::StatusOr;
 using BadStatusOrAccess = runnel::StatusError;
 
@@ -20,8 +21,6 @@ using BadStatusOrAccess = runnel::StatusError;
   using tensorflow::errors::Is##Name;
 RUNNEL_FOR_EACH_ERROR(RUNNEL_ERROR)
 #undef RUNNEL_ERROR
-
-inline const char* StatusMessageAsCStr(const Status& status) { return status.error_message().c_str(); }
 
 }  // namespace absl
 

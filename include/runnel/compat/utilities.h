@@ -49,7 +49,7 @@ inline std::string DataTypeVectorString(const DataTypeVector& types) { return Da
 inline std::string SummarizeAttrs(const NodeDef& node) { return AttrSlice(node).DebugString(); }
 // Adds the node's name to the message.
 inline Status AttachDef(const Status& status, const NodeDef& node) {
-  return {status.code(), status.error_message() + "\n\t [[" + FormatNodeDefForError(node) + "]]"};
+  return {status.code(), std::string(status.message()) + "\n\t [[" + FormatNodeDefForError(node) + "]]"};
 }
 // Also those in the functions that it calls, but not the functions themselves.
 RUNNEL_TAGGED void OpsUsedByGraph(const GraphDef& def, std::set<std::string>* ops);

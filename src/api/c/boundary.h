@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "base/error.h"
+#include "base/no_memory.h"
 #include "base/thread_storage.h"
 #include "runnel/tensor.h"
 #include "tensorflow/c/c_api.h"
@@ -43,7 +44,7 @@ inline void SetOk(TF_Status* status) noexcept {
 template <class Body, class Result = std::invoke_result_t<Body>, class... Fallback>
 Result Guard(TF_Status* status, Body&& body, Fallback... fallback) noexcept {
   if (!ReserveThreadStorage()) [[unlikely]] {
-    SetStatus(status, {StatusCode::kResourceExhausted, "out of memory"});
+    SetStatus(status, NoMemoryStatus());
     return Result(fallback...);
   }
   try {

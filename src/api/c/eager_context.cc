@@ -30,7 +30,7 @@ std::string AsField(int number, const std::string& bytes) {
   google::protobuf::UnknownFieldSet fields;
   fields.AddLengthDelimited(number, bytes);
   std::string serialized;
-  fields.SerializeToString(&serialized);
+  Require(fields.SerializeToString(&serialized), "the value is over the limit of 2 GiB");
   return serialized;
 }
 

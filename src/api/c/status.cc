@@ -29,7 +29,7 @@ TF_Code TF_GetCode(const TF_Status* status) {
 }
 
 const char* TF_Message(const TF_Status* status) {
-  return status != nullptr ? status->status.error_message().c_str() : "the status is null";
+  return status != nullptr ? StatusMessageAsCStr(status->status) : "the status is null";
 }
 
 void TF_SetStatus(TF_Status* status, TF_Code code, const char* message) {

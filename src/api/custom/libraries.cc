@@ -150,7 +150,7 @@ bool ReportRegistration(const Status& status) {
   if (runnel::custom::opening != nullptr) {
     runnel::custom::opening->status.Update(status);
   } else if (!status.ok()) {
-    std::fprintf(stderr, "Runnel could not register: %s\n", status.error_message().c_str());
+    std::fprintf(stderr, "Runnel could not register: %s\n", StatusMessageAsCStr(status));
   }
   return status.ok();
 }

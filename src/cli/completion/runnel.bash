@@ -4,7 +4,7 @@ _runnel() {
   if [[ $word == -* ]]; then
     local subcommand=()
     ((COMP_CWORD > 1)) && subcommand=("${COMP_WORDS[1]}")
-    choices=$("$1" "${subcommand[@]}" --help 2>/dev/null | sed -nE 's/^  +(-[a-z], ?)?(--[a-z-]+).*/\2/p')
+    choices=$("$1" "${subcommand[@]}" --help 2>/dev/null | sed -nE 's/^  +(-[a-z], *)?(--[a-z-]+).*/\2/p')
   elif ((COMP_CWORD == 1)); then
     choices=$("$1" --help 2>/dev/null | sed -nE '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p')
   elif [[ $3 == --code ]]; then

@@ -28,7 +28,7 @@ struct Region {
 };
 
 const Rule* FindRule(std::string_view name) {
-  for (const Span<const Rule> rules :
+  for (const Span<const Rule>& rules :
        {ElementwiseRules(), MoveRules(), ControlRules(), ProductRules(), ReductionRules(), LinearAlgebraRules()}) {
     if (const auto* found = std::ranges::find(rules, name, &Rule::name); found != rules.end()) return found;
   }
@@ -51,7 +51,7 @@ std::string AxesMessage(std::initializer_list<std::pair<int, Dims>> fields) {
     for (const int64_t value : values) message.AddVarint(number, static_cast<uint64_t>(value));
   }
   std::string bytes;
-  message.SerializeToString(&bytes);
+  Require(message.SerializeToString(&bytes), "an attribute is over the limit of 2 GiB");
   return bytes;
 }
 

@@ -155,7 +155,7 @@ constexpr SamplingKernel kSamplingKernels[] = {
     {"mitchellcubic", 2, Mitchell},
 };
 
-const SamplingKernel& FindSamplingKernel(std::string name) {
+SamplingKernel FindSamplingKernel(std::string name) {
   for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   for (const SamplingKernel& kernel : kSamplingKernels) {
     if (kernel.name == name) return kernel;
@@ -167,7 +167,7 @@ const SamplingKernel& FindSamplingKernel(std::string name) {
 }
 
 Filter ScaleAndTranslateFilter(KernelContext& k, int axis, int64_t original_size, int64_t resized_size) {
-  const SamplingKernel& kernel = FindSamplingKernel(k.attrs().String("kernel_type"));
+  const SamplingKernel kernel = FindSamplingKernel(k.attrs().String("kernel_type"));
   const float scale = k.input(2).values<float>()[axis], translation = k.input(3).values<float>()[axis];
   Require(scale > 0, "the scale must be positive, but is {}", scale);
   const float step = 1 / scale, origin = -step * translation;

@@ -34,7 +34,7 @@ Dims OtherAxes(int64_t rank, std::initializer_list<Span<const int64_t>> lists) {
 
 Dims Joined(std::initializer_list<Span<const int64_t>> lists) {
   Dims all;
-  for (const Span<const int64_t> list : lists) {
+  for (const Span<const int64_t>& list : lists) {
     for (const int64_t value : list) all.push_back(value);
   }
   return all;
