@@ -73,7 +73,7 @@ BenchJob JobOf(const Call& call, const Options& options) {
                .seconds = options.seconds,
                .runs = options.runs};
   if (summary.format == ModelFormat::kSavedModel) job.folder = summary.path;
-  if (job.folder.empty()) job.graph_def = *call.model().SerializedGraphDef();
+  if (job.folder.empty()) job.graph_def = call.model().SerializedGraphDef().value();
   for (const SetupRun& run : summary.setup) {
     job.setup.push_back({.targets = {run.target}});
     if (!run.feed.empty()) job.setup.back().feeds = {RawOf(run.feed, Tensor(run.text))};

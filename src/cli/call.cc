@@ -59,7 +59,7 @@ const ModelSignature& FindSignature(const ModelSummary& summary, const std::stri
 
 Call::Call(const Options& options)
     : options_(options),
-      model_(*Model::Open(options.model_path, options.model)),
+      model_(Model::Open(options.model_path, options.model).value()),
       signature_(ChooseSignature(model_->summary(), options)),
       declared_outputs_(signature_.outputs),
       files_(model_->summary().files) {

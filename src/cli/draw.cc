@@ -60,7 +60,8 @@ void Draw(const Options& options) {
     Misuse("the picture must be a .svg, .png, .pdf or .dot file, not '{}'", options.output);
   Call call(options);
   RefuseToOverwrite(options.output, call.files());
-  const Diagram diagram = MakeDiagram(options.plan ? PlanOf(call) : *call.model().Outline(call.signature()), options);
+  const Diagram diagram =
+      MakeDiagram(options.plan ? PlanOf(call) : call.model().Outline(call.signature()).value(), options);
   std::string picture = ToDot(diagram);
   if (extension != ".dot") {
     if (diagram.boxes.size() > kMostBoxes)

@@ -48,7 +48,7 @@ void Convert(const Options& options) {
   RefuseToOverwrite(options.output, summary.files);
   bool to_text = HasTextExtension(options.output) || (ExtensionOf(options.output) != ".pb" && !summary.is_text);
   if (!options.to.empty()) to_text = options.to == "text";
-  WriteFile(options.output, *ConvertModelFile(options.model_path, to_text));
+  WriteFile(options.output, ConvertModelFile(options.model_path, to_text).value());
 }
 
 }  // namespace runnel::cli

@@ -51,7 +51,8 @@ class Inspect(CommandTest):
         self.refuses(FAILURE, "Mystery", "run", graph, "-i", "[1, 2]")
 
     def test_what_is_no_model(self):
-        self.refuses(FAILURE, "no file or folder", "inspect", "nowhere")
+        for command in (["inspect"], ["run"], ["bench"], ["draw", "-o", "g.svg"], ["freeze", "-o", "g.pb"]):
+            self.refuses(FAILURE, "no file or folder", *command, "nowhere")
         self.refuses(FAILURE, "empty", "inspect", self.write("empty.pb", ""))
         self.refuses(FAILURE, "Keras", "inspect", self.write("m.h5", b"\x89HDF\r\n\x1a\n"))
         self.refuses(
