@@ -11,10 +11,20 @@ from runnel.errors import InvalidArgumentError, UnimplementedError
 Array = np.ndarray[Any, np.dtype[Any]]
 
 STRING = 7
-# By DataType. Quantized types appear as their integers, and bfloat16 (14) as float32.
+BFLOAT16 = 14
+_QUANTIZED = {11, 12, 13, 15, 16}
+# By DataType. Quantized types appear as their integers, and bfloat16 as float32.
 _NAMES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", STRING: "O", 8: "c8", 9: "i8", 10: "?", 11: "i1"}
-_NAMES |= {12: "u1", 13: "i4", 14: "f4", 15: "i2", 16: "u2", 17: "u2", 18: "c16", 19: "f2", 22: "u4", 23: "u8"}
+_NAMES |= {12: "u1", 13: "i4", BFLOAT16: "f4", 15: "i2", 16: "u2", 17: "u2", 18: "c16", 19: "f2", 22: "u4", 23: "u8"}
 DTYPES = {code: np.dtype(name) for code, name in _NAMES.items()}
+
+
+def is_exactly(dtype: np.dtype[Any], code: int) -> bool:
+    """Whether it is that DataType, in either byte order, and not just what stands in for it."""
+    if code == BFLOAT16:
+        return dtype.name == "bfloat16"
+    wanted = None if code in _QUANTIZED else DTYPES.get(code)
+    return wanted is not None and (dtype if dtype.isnative else dtype.newbyteorder()) == wanted
 
 
 class TensorShape(tuple[Any, ...]):

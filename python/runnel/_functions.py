@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from runnel import _native
-from runnel._arrays import DTYPES, STRING, Array, convert, fits
+from runnel._arrays import STRING, Array, convert, fits, is_exactly
 from runnel._composites import ragged_parts
 from runnel._origin import Reloadable
 from runnel._structures import Composite, Dense, Json, decode, fill, places
@@ -93,7 +93,7 @@ class _Matcher:
     def _converted(self, code: int, given: Any, label: str) -> Array:
         array: Array
         if self.fit is _Fit.EXACT and code != STRING:
-            if not hasattr(given, "__array__") or (array := np.asanyarray(given)).dtype != DTYPES.get(code):
+            if not hasattr(given, "__array__") or not is_exactly((array := np.asanyarray(given)).dtype, code):
                 raise _MismatchError
             return array
         array = convert(given, code, label)

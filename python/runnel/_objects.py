@@ -163,6 +163,8 @@ class ObjectGraph:
         kind = saved.get("user_object", {}).get("identifier")
         if kind in ("trackable_dict_wrapper", "signature_map"):
             return {key: self.find(child, key) for key, child in children.items()}
+        if kind == "trackable_tuple_wrapper":  # A named tuple has each item under its field's name too.
+            children = {key: child for key, child in children.items() if key.isdecimal()}
         if kind in ("trackable_list_wrapper", "trackable_tuple_wrapper") and all(key.isdecimal() for key in children):
             # Items that could not be saved leave gaps.
             items: list[Any] = [None] * (max(map(int, children), default=-1) + 1)

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from runnel._arrays import DTYPES, STRING, Array, Shape, Tensor, TensorShape, TensorSpec
+from runnel._arrays import BFLOAT16, DTYPES, STRING, Array, Shape, Tensor, TensorShape, TensorSpec
 from runnel._composites import RaggedTensor, SparseTensor
 from runnel.errors import UnimplementedError
 
 Json = dict[str, Any]
 
 _INT64 = 9
-_BFLOAT16 = 14
 _SPARSE_CLASS = 1
 _RAGGED_CLASS = 3
 
@@ -119,7 +118,7 @@ def _decode_composite(spec: Json) -> Composite:
 
 def _decode_tensor(proto: Json) -> Array | Composite:
     code = proto.get("dtype", 0)
-    if code not in DTYPES or code == _BFLOAT16:
+    if code not in DTYPES or code == BFLOAT16:
         return Composite("constant", [])
     dtype = DTYPES[code]
     shape = [size or 0 for size in decode_shape(proto.get("tensor_shape", {})) or ()]

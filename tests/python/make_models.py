@@ -99,6 +99,33 @@ class OwnRun(tf.Module):
         return -x
 
 
+class Tally(tf.Module):
+    def __init__(self):
+        self.total = tf.Variable(0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
+    def add(self, x):
+        self.total.assign_add(tf.reduce_sum(x))
+        return x
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 1], tf.int32)])
+    def spell(self, codes):
+        return tf.where(codes[:, 0] == 400, b"a", b"\xc8")
+
+
+class Kinds(tf.Module):
+    def __init__(self):
+        self.pair = Pair(tf.Variable(2), tf.Variable(1))
+
+    @tf.function
+    def type_of(self, x):
+        return tf.constant(x.dtype.name)
+
+    @tf.function(input_signature=[FLOATS])
+    def square_to_100(self, x):
+        return tf.while_loop(lambda x: tf.reduce_min(x) < 100, lambda x: [x * x], [x])[0]
+
+
 def main():
     models = Path(__file__).resolve().parent / "models"
     shutil.rmtree(models, ignore_errors=True)
@@ -118,6 +145,12 @@ def main():
         signatures = {"serving_default": model.serve, "mixed": model.mixed, "split": model.split}
         tf.saved_model.save(model, str(models / "objects"), signatures)
         tf.saved_model.save(OwnRun(), str(models / "own_run"))
+        tally = Tally()
+        tf.saved_model.save(tally, str(models / "tally"), {"add": tally.add, "spell": tally.spell})
+        kinds = Kinds()
+        for dtype in (tf.bfloat16, tf.qint32, tf.float64, tf.float32, tf.int32):
+            kinds.type_of.get_concrete_function(tf.TensorSpec(None, dtype))
+        tf.saved_model.save(kinds, str(models / "kinds"), kinds.square_to_100)
     for fingerprint in models.glob("*/fingerprint.pb"):
         fingerprint.unlink()
 

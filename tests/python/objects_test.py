@@ -19,6 +19,11 @@ class Functions(PackageTest):
         self.same(self.model(training=False, x=[1.0]), [2])
         self.assertEqual(self.model("ab").numpy(), b"abab")
 
+    def test_an_array_takes_the_trace_of_its_own_type(self):
+        type_of = runnel.load(OBJECTS.with_name("kinds")).type_of
+        for dtype in map(np.dtype, ("<f4", ">f4", "<i4", ">i4", ">f8")):
+            self.assertEqual(type_of(np.ones(2, dtype)).numpy().decode(), dtype.name)
+
     def test_arguments_that_no_trace_takes(self):
         for kind in (TypeError, ValueError):
             self.assertRaisesRegex(kind, r"float32\[\?\].*shape \[1, 1\]", self.model, [[1.0]])
@@ -67,6 +72,9 @@ class State(PackageTest):
         self.assertEqual(self.model.named["half"].factor.numpy(), 0.5)
         self.assertIn("layers", dir(self.model))
         self.assertFalse(hasattr(self.model, "missing"))
+
+    def test_a_named_tuple_is_a_sequence(self):
+        self.assertEqual([int(item) for item in runnel.load(OBJECTS.with_name("kinds")).pair], [2, 1])
 
     def test_functions_signatures_and_attributes_share_the_variables(self):
         self.same(self.model.serve([[0, 0]]), [[10.25, 20.5]])
