@@ -1,5 +1,6 @@
 // runnel._native: SharedModel and its calls, as capsules and functions on them. runnel/_native.pyi lists those.
 
+#include <algorithm>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -58,14 +59,35 @@ std::vector<std::string> TextsOf(PyObject* sequence) {
 
 Object Number(long value) { return Own(PyLong_FromLong(value)); }
 
+// From the arguments that follow a path.
+ModelOptions OptionsOf(Arguments arguments) {
+  return {.tags = TextsOf(arguments[1]),
+          .checkpoint = std::string(BytesOf(arguments[2])),
+          .init_nodes = TextsOf(arguments[3]),
+          .threads = IntOf(arguments[4]),
+          .precision = std::string(BytesOf(arguments[5]))};
+}
+
 Object Load(Arguments arguments) {
   const std::string_view path = BytesOf(arguments[0]);
-  const ModelOptions options{.tags = TextsOf(arguments[1]),
-                             .checkpoint = std::string(BytesOf(arguments[2])),
-                             .init_nodes = TextsOf(arguments[3]),
-                             .threads = IntOf(arguments[4]),
-                             .precision = std::string(BytesOf(arguments[5]))};
+  const ModelOptions options = OptionsOf(arguments);
   return Wrap(std::move(*Call([&] { return SharedModel::Load(path, options); })));
+}
+
+// Takes what Load does and a signature's name. It reads the graph again, but no variables.
+Object MayChangeState(Arguments arguments) {
+  const std::string_view path = BytesOf(arguments[0]);
+  const ModelOptions options = OptionsOf(arguments);
+  const std::string_view name = BytesOf(arguments[6]);
+  const std::unique_ptr<Model> model = Call([&] { return Model::Open(path, options); });
+  return Own(PyBool_FromLong(std::ranges::any_of(model->summary().signatures, [&](const ModelSignature& signature) {
+    return signature.name == name && model->MayChangeState(signature);
+  })));
+}
+
+Object Ops(Arguments arguments) {
+  const auto& counts = Unwrap<SharedModel>(arguments[0]).summary().op_counts;
+  return TupleOf(counts, [](const auto& count) { return Text(count.first); });
 }
 
 Object Signatures(Arguments arguments) {
@@ -177,6 +199,8 @@ Object Hook(Arguments /*arguments*/) {
 }
 
 PyMethodDef methods[] = {Method<Load, 6>("load"),
+                         Method<MayChangeState, 7>("may_change_state"),
+                         Method<Ops, 1>("ops"),
                          Method<Signatures, 1>("signatures"),
                          Method<Producer, 1>("producer"),
                          Method<Children, 2>("children"),

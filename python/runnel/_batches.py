@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from runnel import _native
 from runnel._arrays import Array, TensorSpec
 from runnel._mixing import MixingWatch
 from runnel._signatures import Signature
@@ -45,11 +46,12 @@ def _shaped(batch: Array, spec: TensorSpec) -> Array:
 class RowScorer:
     """Runs a signature on rows. Each result is a value or a flat array for each row.
 
-    If it `watches`, rows run one at a time once a sample shows that they depend on each other.
+    If it `watches`, rows run one at a time once a sample shows that they depend on each other, and from the start if
+    the model changes a variable, which running a sample would change again.
     """
 
     def __init__(self, signature: Signature, outputs: list[str] | None, watches: bool = True) -> None:
-        self._watch = MixingWatch(self._run) if watches else None
+        self._watch = MixingWatch(self._run, _native.ops(signature._model)) if watches else None
         self._signature = signature
         all_inputs = signature.structured_input_signature[1]
         self.inputs = [all_inputs[name] for name in signature._required or all_inputs]
@@ -62,7 +64,9 @@ class RowScorer:
                 raise InvalidArgumentError(f"'{spec.name}' is {spec!r}, whose first size cannot count the rows")
         if not self.inputs:
             raise InvalidArgumentError(f"{signature!r} has no input for a column to give")
-        self._one_at_a_time = any(spec.shape and spec.shape[0] == 1 for spec in self.inputs)
+        self._one_at_a_time = any(spec.shape and spec.shape[0] == 1 for spec in self.inputs) or (
+            watches and _native.may_change_state(*signature._origin, signature.name)
+        )
 
     def __call__(self, columns: Sequence[Array]) -> dict[str, Array] | list[dict[str, Any]]:
         """Gives columns if the rows could run together, and otherwise rows."""

@@ -1,6 +1,7 @@
 #include "cli/row_mixing.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -17,6 +18,12 @@ constexpr Number kCoarseRounding = 0.05;
 // Of a result that is all but zero.
 constexpr Number kNoise = 1e-5;
 constexpr Number kUnlike = std::numeric_limits<Number>::infinity();
+// A change of one element, as a share of the largest value at its place in any row.
+constexpr Number kElementRounding = 0.01;
+
+// With these, a row that nobody gave might never end, as with a step of 0, or show in a log or a file.
+constexpr std::array kOpsForRealRows = {"LoopCond",      "While", "StatelessWhile", "XlaWhile",
+                                        "XlaCallModule", "Print", "PrintV2",        "WriteFile"};
 
 Number ChangeBetween(const Tensor& a, const Tensor& b) {
   if (a.dtype() == DT_STRING) return Json::Values(a).text() == Json::Values(b).text() ? 0 : kUnlike;
@@ -44,6 +51,24 @@ Number LargestChange(const std::vector<Tensor>& a, const std::vector<Tensor>& b)
   return change;
 }
 
+// Finds what LargestChange misses in a result that is tiny, or whose columns have unlike scales. `again` has the shapes
+// of a row of `results`.
+bool AnElementChanges(const std::vector<Tensor>& results, int64_t row, const std::vector<Tensor>& again) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const int64_t count = again[i].dtype() == DT_STRING ? 0 : CountNumbers(again[i]);
+    for (int64_t place = 0; place < count; ++place) {
+      const Number change = std::abs(NumberAt(results[i], row * count + place) - NumberAt(again[i], place));
+      bool stands_out = change > 0;
+      for (int64_t other = 0; stands_out && other < results[i].dim_size(0); ++other) {
+        const Number value = NumberAt(results[i], other * count + place);
+        stands_out = !std::isfinite(value) || change > kElementRounding * std::abs(value);
+      }
+      if (stands_out) return true;
+    }
+  }
+  return false;
+}
+
 std::vector<Tensor> Repeated(const std::vector<Tensor>& batch, int64_t row, int64_t copies) {
   std::vector<Tensor> repeated;
   for (const Tensor& from : batch) {
@@ -68,13 +93,19 @@ std::vector<Tensor> RowOf(std::vector<Tensor> tensors, int64_t row) {
   return tensors;
 }
 
+MixingWatch::MixingWatch(const ModelSummary& model, bool compares_values)
+    : compares_values_(compares_values),
+      makes_up_a_row_(compares_values && std::ranges::none_of(kOpsForRealRows, [&](const char* op) {
+                        return model.op_counts.contains(op);
+                      })) {}
+
 bool MixingWatch::Mixes(const Tensors& inputs, const Tensors& results, const Run& run) {
   const int64_t rows = inputs[0].dim_size(0);
   const int64_t batch = batches_++;
   try {
     if (batch > 0) return compares_values_ && Differs(inputs, results, batch % rows, run);
     return Differs(inputs, results, 0, run) || Differs(inputs, results, rows - 1, run) ||
-           (compares_values_ && DiffersBesideItsHalf(inputs, run));
+           (makes_up_a_row_ && DiffersBesideItsHalf(inputs, run));
   } catch (const StatusError&) {
     return false;  // The model takes only whole batches, or refuses the made-up row.
   }
@@ -90,10 +121,12 @@ bool MixingWatch::Differs(const Tensors& inputs, const Tensors& results, int64_t
   if (!compares_values_) return !HaveOneShape(together, alone);
   const Number change = LargestChange(together, alone);
   if (change > kCoarseRounding) return true;
-  if (change <= kRounding || rounds_coarsely_) return false;
+  if (rounds_coarsely_ || (change <= kRounding && !AnElementChanges(results, row, alone))) return false;
   // A batch of the same size is rounded in the same way, so what still differs comes from the other rows.
-  rounds_coarsely_ = LargestChange(together, among(inputs[0].dim_size(0))) <= kRounding;
-  return !rounds_coarsely_;
+  const Tensors among_copies = among(inputs[0].dim_size(0));
+  if (LargestChange(together, among_copies) > kRounding || AnElementChanges(results, row, among_copies)) return true;
+  rounds_coarsely_ = change > kRounding;
+  return false;
 }
 
 bool MixingWatch::DiffersBesideItsHalf(const Tensors& inputs, const Run& run) {

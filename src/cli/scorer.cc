@@ -36,7 +36,7 @@ Scorer::Scorer(const Options& options, const Call& call, const RowFormat& format
       inputs_(format.inputs),
       deliver_(std::move(deliver)),
       keeps_order_(call.model().MayChangeState(call.signature(), options.targets)),
-      watch_(/*compares_values=*/options.batch <= 0),
+      watch_(call.model().summary(), /*compares_values=*/options.batch <= 0),
       batch_size_(BatchSizeOf(options, call, keeps_order_)) {}
 
 void Scorer::Add(Row row) {

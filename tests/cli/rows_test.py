@@ -258,6 +258,34 @@ class MixedRows(RowsTest):
         for values in ([254, 255, 253], [255] * 200 + list(range(1, 200))):
             self.assertEqual(self.score(graph, lines(*([value] for value in values))), [{"y": [1]}] * len(values))
 
+    def test_rows_that_depend_on_each_other_in_small_values(self):
+        x = node("x", "Placeholder", dtype=FLOAT, shape=shape(-1, -1)) + const("first", INT32, [], [0])
+        scaled = node("top", "Max", "x", "first", T=FLOAT, Tidx=INT32) + node("share", "RealDiv", "x", "top", T=FLOAT)
+        for units in ([1e6, 1], [1e-6, 1e-6]):
+            graph = x + scaled + const("units", FLOAT, [2], units) + node("y", "Mul", "share", "units", T=FLOAT)
+            self.assertEqual(self.score(graph, lines([1, 1], [1, 2], [1, 4])), [{"y": units}] * 3)
+
+    def test_a_model_that_loops_or_prints_gets_no_made_up_row(self):
+        x = node("x", "Placeholder", dtype=FLOAT, shape=shape(-1))
+        loop = node(
+            "y", "While", "x", T=f"list {{ {FLOAT} }}", cond='func { name: "short" }', body='func { name: "on" }'
+        )
+        argument = 'input_arg { name: "x" type: DT_FLOAT }'
+        # Squares the values until all are at least 100, which 1 never would be.
+        functions = f"""library {{
+          function {{ signature {{ name: "short" {argument} output_arg {{ name: "less" type: DT_BOOL }} }}
+            {const("limit", FLOAT, [], [100], field="node_def")} {const("first", INT32, [], [0], field="node_def")}
+            {node("least", "Min", "x", "first:output:0", field="node_def", T=FLOAT, Tidx=INT32)}
+            {node("compare", "Less", "least:output:0", "limit:output:0", field="node_def", T=FLOAT)}
+            ret {{ key: "less" value: "compare:z:0" }} }}
+          function {{ signature {{ name: "on" {argument} output_arg {{ name: "next" type: DT_FLOAT }} }}
+            {node("square", "Square", "x", field="node_def", T=FLOAT)}
+            ret {{ key: "next" value: "square:y:0" }} }} }}"""
+        self.assertEqual(self.score(x + loop + functions, lines(2, 2), "--fetch", "y"), [{"y": 256}] * 2)
+        self.score(x + node("y", "Print", "x", "x", T=FLOAT, U=f"list {{ {FLOAT} }}"), lines(86, 86), "--fetch", "y")
+        self.assertIn("86", self.done.stderr)
+        self.assertNotIn("[43", self.done.stderr)
+
     def test_a_model_that_squeezes_keeps_its_batches(self):
         self.assertEqual(self.score(self.X + node("y", "Squeeze", "x", T=INT32), lines([1], [2])), [{"y": 1}, {"y": 2}])
         self.assertEqual(self.done.stderr, "")

@@ -11,6 +11,7 @@ from runnel import errors
 from runnel._batches import RowScorer
 
 REAL = "type: DT_FLOAT"
+AXIS = node("axis", "Const", dtype="type: DT_INT32", value="tensor { dtype: DT_INT32 int_val: 0 }")
 NEGATE = placeholder("x", "FLOAT", -1, -1) + node("y", "Neg", "x", T=REAL)
 
 
@@ -110,12 +111,31 @@ class Columns(PackageTest):
         self.assertEqual([row["y"].tolist() for row in result], [[-1], [-2, -3], [-4]])
 
     def test_rows_that_depend_on_each_other_run_alone(self):
-        axis = node("axis", "Const", dtype="type: DT_INT32", value="tensor { dtype: DT_INT32 int_val: 0 }")
         scaled = node("top", "Max", "x", "axis", T=REAL) + node("y", "RealDiv", "x", "top", T=REAL)
-        signature = self.graph(placeholder("x", "FLOAT", -1, 1) + axis + scaled).signatures.default
+        signature = self.graph(placeholder("x", "FLOAT", -1, 1) + AXIS + scaled).signatures.default
         for batches in ([[254, 255, 253]], [[255, 255, 255]], [[np.nan] * 3, [255, 254, 255]]):
             scorer = RowScorer(signature, None)
             with self.assertWarnsRegex(UserWarning, "one at a time"):
                 results = [scorer([np.array(batch, float)]) for batch in batches]
             self.assertEqual([row["y"].tolist() for row in results[-1]], [[1]] * 3)
         self.same(RowScorer(signature, None, watches=False)([np.array([1.0, 2.0])])["y"], [[0.5], [1]])
+
+    def test_rows_that_depend_on_each_other_in_small_values(self):
+        scaled = node("top", "Max", "x", "axis", T=REAL) + node("share", "RealDiv", "x", "top", T=REAL)
+        for units in ([2**20, 1], [2**-20, 2**-20]):
+            value = f"tensor {{ dtype: DT_FLOAT tensor_shape {{ dim {{ size: 2 }} }} float_val: {units} }}"
+            weighted = node("units", "Const", dtype=REAL, value=value) + node("y", "Mul", "share", "units", T=REAL)
+            signature = self.graph(placeholder("x", "FLOAT", -1, 2) + AXIS + scaled + weighted).signatures.default
+            with self.assertWarnsRegex(UserWarning, "one at a time"):
+                rows = RowScorer(signature, None)([np.array([[1, 1], [1, 2], [1, 4]])])
+            self.assertEqual([row["y"].tolist() for row in rows], [units] * 3)
+
+    def test_the_watch_leaves_no_trace(self):
+        model = runnel.load(OBJECTS.with_name("tally"))
+        RowScorer(model.signatures["add"], None)([np.array([1, 2, 4])])
+        self.assertEqual(model.total.numpy(), 7)
+        # Half of this code spells no UTF-8.
+        self.same(RowScorer(model.signatures["spell"], None)([np.array([[400], [400]])])["output_0"], ["a", "a"])
+        # Half of these would never reach 100.
+        model = runnel.load(OBJECTS.with_name("kinds"))
+        self.same(RowScorer(model.signatures.default, None)([np.array([2.0, 2.0])])["output_0"], [256, 256])
