@@ -277,7 +277,7 @@ TEST(WeightStore, FoldingKeepsOnlyTheEndOfAChain) {
   const int64_t before = Resident();
   EXPECT_TRUE(SameBits(run(kLinks), value));
   EXPECT_TRUE(SameBits(run(kLinks), value));
-  EXPECT_LT(Resident() - before, kLinks / 2 * ByteSize(value));
+  EXPECT_LT(Resident() - before, kLinks / 2 * static_cast<int64_t>(ByteSize(value)));
   // What was freed is computed again for a plan that ends there.
   EXPECT_TRUE(SameBits(run(21), RunOp("Neg", {value})));
   EXPECT_TRUE(SameBits(run(8), value));
