@@ -58,6 +58,8 @@ std::vector<DataType> TypesOf(const std::vector<Endpoint>& tensors) {
 
 struct SharedModel::Impl : std::enable_shared_from_this<Impl> {
   Impl(std::string_view path, const ModelOptions& options) : model(path, options), objects(model) {
+    // A SavedModel's session reads its own graph, and can reuse that memory while it is warm.
+    if (model.summary().format == ModelFormat::kSavedModel) model.ForgetGraphDef();
     model.Load();
     model.ForgetGraphDef();
   }
