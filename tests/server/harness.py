@@ -71,10 +71,18 @@ def examples(*values):
     return [{"features": {"feature": {"x": {"float_list": {"value": [value]}}}}} for value in values]
 
 
+GIVEN_PORTS = set()
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Never the same twice, though the system may offer again one that nothing has taken yet."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in GIVEN_PORTS:
+            GIVEN_PORTS.add(port)
+            return port
 
 
 def eventually(condition):
@@ -104,7 +112,8 @@ class Server:
         return self._log.read_text()
 
     def wait_for_log(self, text):
-        eventually(lambda: self.process.poll() is not None or text in self.log())
+        with contextlib.suppress(AssertionError):  # The next line says more.
+            eventually(lambda: self.process.poll() is not None or text in self.log())
         assert text in self.log(), self.log()
 
     def wait(self):
