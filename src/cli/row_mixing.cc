@@ -70,15 +70,9 @@ bool AnElementChanges(const std::vector<Tensor>& results, int64_t row, const std
 }
 
 std::vector<Tensor> Repeated(const std::vector<Tensor>& batch, int64_t row, int64_t copies) {
-  std::vector<Tensor> repeated;
-  for (const Tensor& from : batch) {
-    const int64_t count = from.NumElements() / from.dim_size(0);
-    TensorShape shape = from.shape();
-    shape.set_dim(0, copies);
-    Tensor& to = repeated.emplace_back(from.dtype(), shape);
-    for (int64_t copy = 0; copy < copies; ++copy) CopyElements(from, row * count, to, copy * count, count);
-  }
-  return repeated;
+  std::vector<Tensor> one = batch;
+  for (Tensor& tensor : one) tensor = tensor.Slice(row, row + 1);
+  return JoinRows(std::vector<const std::vector<Tensor>*>(copies, &one));
 }
 
 }  // namespace
@@ -91,6 +85,20 @@ bool HasRows(const std::vector<Tensor>& tensors, int64_t rows) {
 std::vector<Tensor> RowOf(std::vector<Tensor> tensors, int64_t row) {
   for (Tensor& tensor : tensors) tensor = tensor.SubSlice(row);
   return tensors;
+}
+
+std::vector<Tensor> JoinRows(const std::vector<const std::vector<Tensor>*>& rows) {
+  std::vector<Tensor> batch;
+  for (const Tensor& first : *rows[0]) {
+    const size_t input = batch.size();
+    const int64_t count = first.NumElements();
+    TensorShape shape = first.shape();
+    shape.set_dim(0, std::ssize(rows));
+    Tensor& joined = batch.emplace_back(first.dtype(), shape);
+    for (int64_t row = 0; row < std::ssize(rows); ++row)
+      CopyElements((*rows[row])[input], 0, joined, row * count, count);
+  }
+  return batch;
 }
 
 MixingWatch::MixingWatch(const ModelSummary& model, bool compares_values)

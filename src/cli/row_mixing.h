@@ -11,6 +11,8 @@ namespace runnel::cli {
 // Whether the first size of each tensor is `rows`.
 bool HasRows(const std::vector<Tensor>& tensors, int64_t rows);
 std::vector<Tensor> RowOf(std::vector<Tensor> tensors, int64_t row);
+// A new batch, from rows whose tensors agree in type and shape and have the first size 1.
+std::vector<Tensor> JoinRows(const std::vector<const std::vector<Tensor>*>& rows);
 
 // Watches for a model whose result for one row depends on the others of its batch, as when it scales by the largest
 // value of its whole input. It runs a sample again alone: two rows of the first batch, and one of each later one. The

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cli/elements.h"
 #include "cli/failure.h"
 #include "cli/terminal.h"
 
@@ -94,7 +93,10 @@ void Scorer::ScoreGroup(const Kind& kind) {
 
 bool Scorer::ScoreTogether(const Group& group) {
   const int64_t rows = std::ssize(group);
-  const std::vector<Tensor> batch = Join(group);
+  std::vector<const std::vector<Tensor>*> values;
+  values.reserve(rows);
+  for (const Entry* entry : group) values.push_back(&entry->row.values);
+  const std::vector<Tensor> batch = JoinRows(values);
   std::vector<Tensor> results;
   try {
     results = Run(group[0]->row, batch);
@@ -120,20 +122,6 @@ bool Scorer::IsSeparable(const Group& group, const std::vector<Tensor>& batch, c
   if (keeps_order_ || !watch_.Mixes(batch, results, run)) return true;
   Note("Rows get other results in a batch than alone, so they now run one at a time.");
   return false;
-}
-
-std::vector<Tensor> Scorer::Join(const Group& group) {
-  const int64_t rows = std::ssize(group);
-  std::vector<Tensor> batch;
-  for (const Tensor& first : group[0]->row.values) {
-    const size_t input = batch.size();
-    const int64_t count = first.NumElements();
-    TensorShape shape = first.shape();
-    shape.set_dim(0, rows);
-    Tensor& joined = batch.emplace_back(first.dtype(), shape);
-    for (int64_t row = 0; row < rows; ++row) CopyElements(group[row]->row.values[input], 0, joined, row * count, count);
-  }
-  return batch;
 }
 
 std::vector<Tensor> Scorer::Run(const Row& like, const std::vector<Tensor>& values) const {

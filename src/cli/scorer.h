@@ -45,7 +45,6 @@ class Scorer {
   bool ScoreTogether(const Group& group);
   // Whether the results of a batch are those that its rows would get alone.
   bool IsSeparable(const Group& group, const std::vector<Tensor>& batch, const std::vector<Tensor>& results);
-  static std::vector<Tensor> Join(const Group& group);
   // Feeds the inputs that `like` gives.
   std::vector<Tensor> Run(const Row& like, const std::vector<Tensor>& values) const;
   std::vector<Tensor> RunAlone(const Row& row) const;
