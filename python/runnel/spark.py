@@ -69,16 +69,17 @@ def udf(
     model = load(path, **options)
     origin = model._origin
 
-    def scorer_of(model: Model) -> RowScorer:
+    def scorer_of(model: Model, *, watches: bool) -> RowScorer:
         chosen = model.signatures.default if signature is None else model.signatures[signature]
-        return RowScorer(chosen, outputs, watches=batch_size is None)
+        return RowScorer(chosen, outputs, watches=watches)
 
-    scorer = scorer_of(model)
+    scorer = scorer_of(model, watches=False)  # The driver only reads its inputs and outputs.
     inputs = [spec.name for spec in scorer.inputs]
 
     def make_predict() -> Callable[..., Any]:
         task = TaskContext.get()
-        scorer = scorer_of(Model(origin._replace(threads=origin.threads or (task.cpus() if task else 0))))
+        own = Model(origin._replace(threads=origin.threads or (task.cpus() if task else 0)))
+        scorer = scorer_of(own, watches=batch_size is None)
 
         def predict(null: Any, *columns: Any) -> Any:
             if null.max() >= 0:
