@@ -64,10 +64,10 @@ class RUNNEL_TAGGED Status {
       : code_(code), message_(code == StatusCode::kOk ? std::string_view() : message) {}
   static Status OK() { return {}; }
   // From and to Abseil's own class, for a program that uses that.
-  template <typename Other, typename = IfAbseilStatus<Other> >
+  template <typename Other, typename = IfAbseilStatus<Other>>
   Status(const Other& other)
       : Status(static_cast<StatusCode>(other.code()), {other.message().data(), other.message().size()}) {}
-  template <typename Other, typename = IfAbseilStatus<Other> >
+  template <typename Other, typename = IfAbseilStatus<Other>>
   operator Other() const {
     return Other(static_cast<decltype(Other().code())>(code_), message_);
   }

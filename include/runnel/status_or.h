@@ -23,9 +23,9 @@ class StatusOr {
 
   StatusOr() : status_(StatusCode::kUnknown, "") {}
   StatusOr(const Status& error) : status_(error.ok() ? Status(StatusCode::kInternal, "OK is not a value") : error) {}
-  template <typename U = T, typename = std::enable_if_t<kIsValue<std::decay_t<U> > && std::is_convertible_v<U&&, T> > >
+  template <typename U = T, typename = std::enable_if_t<kIsValue<std::decay_t<U>> && std::is_convertible_v<U&&, T>>>
   StatusOr(U&& value) : value_(std::forward<U>(value)) {}  // NOLINT(bugprone-forwarding-reference-overload)
-  template <typename U, typename = std::enable_if_t<!std::is_same_v<U, T> && std::is_convertible_v<U, T> > >
+  template <typename U, typename = std::enable_if_t<!std::is_same_v<U, T> && std::is_convertible_v<U, T>>>
   StatusOr(StatusOr<U> other) : status_(other.status()) {
     if (other.ok()) value_.emplace(*std::move(other));
   }
